@@ -1,0 +1,95 @@
+"""What the models make of a photograph. Every class here round-trips through JSON.
+
+Photograph coordinates: pixels of the upright picture at full size, x to the right and y down,
+with (0, 0) at the top left corner of the top left pixel.
+
+Directions: degrees round the cup, 0 temporal, 90 superior, 180 nasal, 270 inferior, in either eye.
+In a right eye, temporal is the picture's left.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Eye = Literal["R", "L"]
+Point = tuple[float, float]
+Flag = Literal["eye_disagrees", "second_opinion_disagrees", "poor_quality"]
+
+DIRECTIONS = tuple(range(0, 360, 15))
+FLAG_MESSAGES: dict[Flag, str] = {
+    "eye_disagrees": "The picture looks like the other eye. It may be mislabelled or upside down.",
+    "second_opinion_disagrees": "SSGL's vCDR is far from the outline's. Check the cup's outline.",
+    "poor_quality": "The picture is poor, so the outlines are less sure.",
+}
+
+
+class Refused(Exception):
+    """The file is not a picture that we can read. The message is a sentence for the user."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Outlines(Record):
+    """Closed polygons in photograph coordinates. A disc with no cup has an empty `cup`."""
+
+    disc: list[Point]
+    cup: list[Point]
+
+
+class Disc(Record):
+    """What was seen at the optic disc. None of it depends on which eye is stated."""
+
+    outlines: Outlines
+    seen_eye: Eye
+    seen_eye_confidence: float
+    appearance: float
+    ssgl_vcdr: float | None
+
+
+class Reading(Record):
+    """One model version's reading of one picture: a disc, or the reason why there is none."""
+
+    model: str
+    width: int
+    height: int
+    quality: float
+    disc: Disc | None
+    reason: str | None
+
+
+class Profile(Record):
+    """The geometry of one pair of outlines. Lists follow `DIRECTIONS`."""
+
+    eye: Eye
+    centre: Point  # where the rays start
+    vcdr: float
+    hcdr: float
+    cdar: float
+    cdr: list[float]
+    rim: list[float]  # width in disc diameters
+    narrowest_rim: float
+    narrowest_direction: int
+    narrowest_clock_hour: int
+
+
+class Assessment(Record):
+    profile: Profile
+    thin_directions: list[int]  # where the profile is above the healthy range
+    spagen_probability: float
+    rds: float
+    ssgl_vcdr: float | None
+    likelihood_ratio: float
+    contributions: dict[str, float]  # each part's share of the log likelihood ratio
+    risk: float
+    suggestion: Literal["refer", "no_refer"]
+    flags: list[Flag]
+
+
+class Range(Record):
+    """The central 90% of profiles in one group of eyes. Lists follow `DIRECTIONS`."""
+
+    low: list[float]
+    mean: list[float]
+    high: list[float]
