@@ -37,6 +37,13 @@ class Outlines(Record):
     disc: list[Point]
     cup: list[Point]
 
+    def scaled(self, across: float, down: float) -> "Outlines":
+        disc, cup = (
+            [(round(x * across, 2), round(y * down, 2)) for x, y in points]
+            for points in (self.disc, self.cup)
+        )
+        return Outlines(disc=disc, cup=cup)
+
 
 class Disc(Record):
     """What was seen at the optic disc. None of it depends on which eye is stated."""

@@ -1,0 +1,68 @@
+"""Running the networks: ONNX Runtime on a CPU, PyTorch on CUDA."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rimscreen_models.views import Floats, Pixels
+
+Network = Callable[[Pixels], tuple[Floats, Floats]]  # views in; map logits and three more logits out
+
+
+class Networks(NamedTuple):
+    locator: Network
+    effunet: Network
+
+
+def check_device(device: str) -> None:
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"The device must be cpu or cuda, not {device}.")
+    if device == "cuda":
+        if not find_spec("torch"):
+            raise ValueError("CUDA needs PyTorch. Install Rimscreen with its train extra.")
+        import torch
+
+        if not torch.cuda.is_available():
+            raise ValueError("CUDA was asked for, but PyTorch finds no CUDA device here.")
+
+
+def load_networks(folder: Path, device: str = "cpu") -> Networks:
+    check_device(device)
+    paths = [folder / f"{name}.onnx" for name in Networks._fields]
+    return Networks(
+        *(onnx_network(path) if device == "cpu" else torch_network(path, device) for path in paths)
+    )
+
+
+def onnx_network(path: Path) -> Network:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # a photograph to each core beats all cores on one photograph
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+    def run(views: Pixels) -> tuple[Floats, Floats]:
+        outputs = [session.run(None, {"views": view[None].astype(np.float32)}) for view in views]
+        maps, logits = map(np.concatenate, zip(*outputs, strict=True))
+        return maps, logits
+
+    return run
+
+
+def torch_network(path: Path, device: str) -> Network:
+    import torch
+
+    from rimscreen_models.training.weights import read_network
+
+    network = read_network(path).to(device)
+
+    def run(views: Pixels) -> tuple[Floats, Floats]:
+        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=device == "cuda"):
+            maps, logits = network(torch.from_numpy(views).to(device).float())
+        return maps.float().cpu().numpy(), logits.float().cpu().numpy()
+
+    return run

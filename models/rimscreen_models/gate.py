@@ -1,0 +1,75 @@
+"""Whether a disc can be measured and, if not, what the photographer should do about it."""
+
+import cv2
+import numpy as np
+
+from rimscreen_models.sighting import Look, Sighting, sigmoid
+from rimscreen_models.views import View
+
+NOT_COLOUR = (
+    "The picture is grey, as red-free, infrared and angiogram pictures are. Send a colour photograph."
+)
+NOT_FUNDUS = "This is not a colour fundus photograph."
+FALSE_COLOUR = "The colours are not a retina's: red and blue may be swapped. Export it in true colour."
+WIDEFIELD = "The disc is too small a part of this widefield picture. Send a 30° to 60° colour photograph."
+TOO_SMALL = "The picture has too few pixels across the disc. Send it at full size."
+TOO_DARK = "The picture is too dark. Retake it with more flash, or after the pupil has widened."
+WASHED_OUT = "The disc is washed out. Retake the photograph with less flash."
+BLURRED = "The disc is too blurred or hazy to read. Refocus, clean the lens and retake the photograph."
+NO_DISC = "No optic disc is in view. Retake the photograph with the disc near the centre."
+CUT_OFF = "Part of the disc is cut off. Retake the photograph with the disc nearer the centre."
+
+DARK = 22  # of 255, in the brightest channel
+FEWEST_PIXELS = 30
+MOST_MISSING = 0.04
+
+
+def reason_ungradable(sighting: Sighting) -> str | None:
+    overview = sighting.view.cut(sighting.pixels, 64)
+    if np.percentile(overview.max(axis=2), 99.5) < DARK:
+        return TOO_DARK
+    if sighting.field is None:
+        return NOT_COLOUR if sighting.fundus > 0 else NOT_FUNDUS
+    look = sighting.look
+    red, _, blue = np.median(overview[16:48, 16:48], axis=(0, 1))
+    if sighting.fundus < 0:
+        return FALSE_COLOUR if blue > 1.5 * red and look and look.readable > 0 else NOT_FUNDUS
+    if look and look.outlines and look.readable > 0:
+        return _fault_of_disc(sighting, look)
+    if red < 2 * DARK:
+        return TOO_DARK
+    if np.median(overview[16:48, 16:48].min(axis=2)) > 200:
+        return WASHED_OUT
+    return BLURRED if sighting.disc_chance > 0.5 else NO_DISC
+
+
+def _fault_of_disc(sighting: Sighting, look: Look) -> str | None:
+    assert look.outlines and sighting.field is not None
+    disc = np.array(look.outlines.disc)
+    view = View.around(disc)
+    close_up = view.cut(sighting.pixels, 64)[12:52, 12:52].reshape(-1, 3)
+    red, green, blue = np.median(close_up, axis=0)
+    if share_outside(disc, sighting.field) > MOST_MISSING:
+        return CUT_OFF
+    if np.percentile(close_up.max(axis=1), 95) < DARK:
+        return TOO_DARK
+    if np.mean(close_up[:, 1] > 250) > 0.85:
+        return WASHED_OUT
+    if blue > 1.08 * red or green > 1.4 * red:
+        return FALSE_COLOUR
+    if view.side < sighting.view.side / 22:
+        return WIDEFIELD
+    if view.side < FEWEST_PIXELS:
+        return TOO_SMALL
+    return None
+
+
+def share_outside(disc: np.ndarray, field: np.ndarray) -> float:
+    hull, field = cv2.convexHull(disc.astype(np.float32)), cv2.convexHull(field.astype(np.float32))
+    return 1 - cv2.intersectConvexConvex(hull, field)[0] / cv2.contourArea(hull)
+
+
+def quality_of(sighting: Sighting, gradable: bool) -> float:
+    """The locator's view of the whole picture, marked down as the disc gets harder to read."""
+    readable = sigmoid(sighting.look.readable) if sighting.look else 0.0
+    return float(sigmoid(sighting.quality) * (readable if gradable else 0.25 * readable))

@@ -1,0 +1,37 @@
+"""The risk model: a sum of a few parts, which is the log of a likelihood ratio."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from rimscreen_models.results import Record
+
+Rule = Literal["sensitivity", "corner"]
+
+DEFAULT_PREVALENCE = 0.04
+PART_NAMES = {
+    "rds": "Rim profile (SpaGen)",
+    "vcdr": "vCDR",
+    "ssgl_vcdr": "Second opinion (SSGL)",
+    "appearance": "Appearance of the disc",
+}
+
+
+class Part(Record):
+    weight: float
+    neutral: float  # the value that argues neither way
+
+
+class RiskModel(Record):
+    parts: dict[str, Part]
+    thresholds: dict[Rule, float]  # likelihood ratios, so a change of prevalence changes no referral
+    rule: Rule = "sensitivity"
+
+    @property
+    def threshold(self) -> float:
+        return self.thresholds[self.rule]
+
+    def contributions(self, values: Mapping[str, float | None]) -> dict[str, float]:
+        return {
+            name: 0.0 if (value := values[name]) is None else part.weight * (value - part.neutral)
+            for name, part in self.parts.items()
+        }
