@@ -1,12 +1,32 @@
 """The `rimscreen` command. Each command imports what it needs when it runs, so `score` starts fast."""
 
+import os
+import sys
+
 import typer
 
+from rimscreen.accounts import commands as account_commands
+from rimscreen.intake import commands as intake_commands
+from rimscreen.problems import Problem
+from rimscreen.serving import commands as serving_commands
 from rimscreen_models import commands as model_commands
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    help="Glaucoma screening from fundus photographs. Not a certified medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(serving_commands.app)
+app.add_typer(intake_commands.app)
 app.add_typer(model_commands.app)
+app.add_typer(account_commands.app)
 
 
 def main() -> None:
-    app()
+    # ONNX Runtime would otherwise report its use to its maker. Child processes inherit this.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    try:
+        app()
+    except Problem as problem:
+        sys.exit(str(problem))

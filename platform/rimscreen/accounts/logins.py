@@ -1,0 +1,107 @@
+"""Passwords, one-time links and logging in. Each way in returns the secret of a new login."""
+
+from datetime import timedelta
+from functools import cache
+
+import sqlalchemy as sa
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts import tokens
+from rimscreen.accounts.actions import add_user
+from rimscreen.accounts.queries import is_first_run, user_named
+from rimscreen.accounts.tables import LoginAttempt, SigningKey, Token, TokenKind, User
+from rimscreen.audit.actions import record
+from rimscreen.database import Database, lock, now
+from rimscreen.problems import NotFound, Problem, Throttled, Unauthenticated
+
+MIN_PASSWORD_LENGTH = 10
+THROTTLE_MINUTES = 15
+ATTEMPTS_PER_NAME = 5
+ATTEMPTS_PER_ADDRESS = 50  # a whole clinic may share one
+
+_hasher = PasswordHasher()
+
+
+def log_in(database: Database, name: str, password: str, address: str) -> str:
+    name_digest = tokens.digest(name.strip().lower())
+    with database.write() as db:
+        _count_attempt(db, name_digest, address)
+        user = user_named(db, name)
+    right = _is_password_of(user, password)  # slow by design, so outside any transaction
+    with database.write() as db:
+        if user and user.active and right:
+            db.execute(sa.delete(LoginAttempt).where(LoginAttempt.name_digest == name_digest))
+            return _start_login(db, user)
+        record(db, "visitor", "login_failed", user_id=user and user.id)
+    raise Unauthenticated("The name or the password is wrong.")
+
+
+def log_out(db: Session, user: User, secret: str) -> None:
+    tokens.revoke(db, Token.digest == tokens.digest(secret))
+    record(db, user, "logged_out")
+
+
+def first_run_link(db: Session) -> str | None:
+    """The path of a one-time link that makes the administrator, if none can log in yet."""
+    return f"/first-run/{tokens.issue(db, 'first_run', None)}" if is_first_run(db) else None
+
+
+def open_link(db: Session, kind: TokenKind, secret: str) -> Token:
+    token = tokens.find(db, kind, secret)
+    if token is None or (kind == "first_run" and not is_first_run(db)):
+        raise NotFound("This link has been used or has expired. An administrator can make a new one.")
+    return token
+
+
+def use_link(database: Database, kind: TokenKind, secret: str, password: str, name: str = "") -> str:
+    """Sets the password of the invited user, or on the first run, of a new administrator `name`."""
+    if len(password) < MIN_PASSWORD_LENGTH:
+        raise Problem(f"The password needs at least {MIN_PASSWORD_LENGTH} characters.")
+    password_hash = _hasher.hash(password)
+    with database.write() as db:
+        lock(db, Token, Token.digest == tokens.digest(secret))
+        token = open_link(db, kind, secret)
+        user = token.user or add_user(db, "visitor", name, "admin")
+        user.password_hash = password_hash
+        tokens.revoke(db, Token.kind == kind, Token.user_id == token.user_id)
+        tokens.revoke(db, Token.kind == "login", Token.user_id == user.id)
+        db.execute(sa.delete(LoginAttempt).where(LoginAttempt.name_digest == tokens.digest(user.name)))
+        record(db, user, "password_set")
+        return _start_login(db, user)
+
+
+def _start_login(db: Session, user: User) -> str:
+    record(db, user, "logged_in")
+    return tokens.issue(db, "login", user)
+
+
+def _count_attempt(db: Session, name_digest: str, address: str) -> None:
+    """Counted before the password is checked, and in turn, so that parallel guesses gain nothing."""
+    lock(db, SigningKey)
+    cutoff = now() - timedelta(minutes=THROTTLE_MINUTES)
+    db.execute(sa.delete(LoginAttempt).where(LoginAttempt.created_at < cutoff))
+    by_name, by_address = db.execute(
+        sa.select(
+            sa.func.count().filter(LoginAttempt.name_digest == name_digest),
+            sa.func.count().filter(LoginAttempt.address == address),
+        ).select_from(LoginAttempt)
+    ).one()
+    if by_name >= ATTEMPTS_PER_NAME or by_address >= ATTEMPTS_PER_ADDRESS:
+        raise Throttled(f"Too many failed logins. Try again in {THROTTLE_MINUTES} minutes.")
+    db.add(LoginAttempt(name_digest=name_digest, address=address))
+
+
+def _is_password_of(user: User | None, password: str) -> bool:
+    stored = user.password_hash if user else None
+    try:
+        # An unknown name takes as long as a known one.
+        return _hasher.verify(stored or _decoy_hash(), password) and stored is not None
+    except VerificationError:
+        return False
+
+
+@cache
+def _decoy_hash() -> str:
+    return _hasher.hash("")

@@ -1,0 +1,46 @@
+"""Who may do what, and at which sites."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+from sqlalchemy.orm import InstrumentedAttribute
+
+from rimscreen.accounts.tables import Membership, User
+
+Permission = Callable[[User], bool]
+
+
+def any_user(user: User) -> bool:
+    return True
+
+
+def may_upload(user: User) -> bool:
+    return user.role in ("uploader", "admin")
+
+
+def may_read_batches(user: User) -> bool:
+    return user.role in ("uploader", "manager", "admin")
+
+
+def may_read_studies(user: User) -> bool:
+    return user.role in ("grader", "senior", "manager", "admin")
+
+
+def may_see_scores(user: User) -> bool:
+    """Outlines, measurements and risk. Graders do not, so that their judgement stays their own."""
+    return user.role in ("manager", "admin")
+
+
+def may_read_reports(user: User) -> bool:
+    return user.role in ("manager", "admin")
+
+
+def may_administer(user: User) -> bool:
+    return user.role == "admin"
+
+
+def at_sites_of(user: User, site_id: InstrumentedAttribute[int]) -> sa.ColumnElement[bool]:
+    """The condition that every query made for a user must have."""
+    if may_administer(user):
+        return sa.true()
+    return site_id.in_(sa.select(Membership.site_id).where(Membership.user_id == user.id))

@@ -1,0 +1,49 @@
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, selectinload
+
+from rimscreen.accounts import tokens
+from rimscreen.accounts.permissions import at_sites_of
+from rimscreen.accounts.tables import DEFAULT_SITE, Site, Token, User
+from rimscreen.problems import NotFound
+
+
+def user_named(db: Session, name: str) -> User | None:
+    return db.scalar(sa.select(User).where(User.name == name.strip().lower()))
+
+
+def get_user(db: Session, name_or_id: str | int) -> User:
+    user = db.get(User, name_or_id) if isinstance(name_or_id, int) else user_named(db, name_or_id)
+    if user is None:
+        raise NotFound(f"There is no user {name_or_id}.")
+    return user
+
+
+def all_users(db: Session) -> Sequence[User]:
+    return db.scalars(sa.select(User).options(selectinload(User.sites)).order_by(User.name)).all()
+
+
+def sites_of(db: Session, user: User) -> Sequence[Site]:
+    return db.scalars(sa.select(Site).where(at_sites_of(user, Site.id)).order_by(Site.id)).all()
+
+
+def site_for(db: Session, user: User, name: str | None) -> Site:
+    """The user's site of that name. With no name, their only site, or else the default one."""
+    sites = sites_of(db, user)
+    name = name or (sites[0].name if len(sites) == 1 else DEFAULT_SITE)
+    for site in sites:
+        if site.name == name:
+            return site
+    raise NotFound(f"You have no site called {name}. Yours are: {', '.join(site.name for site in sites)}.")
+
+
+def api_tokens_of(db: Session, user: User) -> Sequence[Token]:
+    query = sa.select(Token).where(Token.user_id == user.id, Token.kind == "api", tokens.in_force())
+    return db.scalars(query.order_by(Token.id)).all()
+
+
+def is_first_run(db: Session) -> bool:
+    """True until an administrator can log in."""
+    admins = sa.select(User).where(User.role == "admin", User.active, User.password_hash.is_not(None))
+    return not db.scalar(sa.select(admins.exists()))

@@ -1,0 +1,68 @@
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from rimscreen.database import Table
+
+DEFAULT_SITE = "main"
+
+Role = Literal["uploader", "grader", "senior", "manager", "admin"]
+TokenKind = Literal["api", "login", "invitation", "first_run"]
+
+
+class Site(Table):
+    __tablename__ = "sites"
+
+    name: Mapped[str] = mapped_column(unique=True)
+
+
+class User(Table):
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[Role]
+    password_hash: Mapped[str | None]
+    active: Mapped[bool] = mapped_column(default=True)
+
+    sites: Mapped[list[Site]] = relationship(secondary="memberships", order_by=Site.id)
+
+
+class Membership(Table):
+    __tablename__ = "memberships"
+    __table_args__ = (UniqueConstraint("user_id", "site_id"),)
+
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"))
+
+
+class Token(Table):
+    """A secret that we handed out: for the API, a browser's login, or a one-time link."""
+
+    __tablename__ = "tokens"
+
+    kind: Mapped[TokenKind]
+    digest: Mapped[str] = mapped_column(unique=True)
+    user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"), index=True)  # none for the first run
+    expires_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
+
+    user: Mapped[User | None] = relationship(lazy="joined")
+
+
+class LoginAttempt(Table):
+    """A recent login that has not succeeded. Kept here so that every web process counts the same ones."""
+
+    __tablename__ = "login_attempts"
+
+    name_digest: Mapped[str]  # people type passwords into the name box
+    address: Mapped[str]
+
+
+class SigningKey(Table):
+    """Signs cookies and CSRF tokens. The first migration makes the only row."""
+
+    __tablename__ = "signing_keys"
+
+    secret: Mapped[str]

@@ -1,0 +1,53 @@
+"""Calls to the API, for commands that run away from the server."""
+
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+
+from rimscreen.problems import Problem
+from rimscreen.settings import Settings
+
+SECONDS_TO_CONNECT, SECONDS_TO_ANSWER = 5, 120
+
+
+class Client:
+    def __init__(self, settings: Settings) -> None:
+        if settings.token is None:
+            raise Problem("Set RIMSCREEN_TOKEN. `rimscreen token NAME` on the server prints one.")
+        self.url = settings.base_url
+        self.session = requests.Session()
+        self.session.headers["Authorization"] = f"Bearer {settings.token.get_secret_value().strip()}"
+
+    def ride_out_outages(self) -> None:
+        """From now on, retry for about a minute. Only for calls that do no harm if made twice."""
+        retry = Retry(
+            total=10,
+            backoff_factor=0.5,
+            backoff_max=10,
+            status_forcelist=[502, 503, 504],
+            allowed_methods=None,
+            raise_on_status=False,
+        )
+        self.session.mount(self.url, HTTPAdapter(max_retries=retry))
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        try:
+            response = self.session.request(
+                method,
+                f"{self.url}/api/v1/{path}",
+                timeout=(SECONDS_TO_CONNECT, SECONDS_TO_ANSWER),
+                **options,
+            )
+            answer = response.json()
+        except requests.JSONDecodeError:
+            raise Problem(
+                f"{self.url} (RIMSCREEN_URL) answered {response.status_code}, not as Rimscreen does."
+            ) from None
+        except requests.RequestException as error:
+            raise Problem(f"Cannot reach {self.url} (RIMSCREEN_URL): {type(error).__name__}.") from error
+        if not response.ok:
+            message = f"{answer.get('message')} {answer.get('detail') or ''}".strip()
+            raise Problem(f"The server answered {response.status_code}: {message}")
+        return answer

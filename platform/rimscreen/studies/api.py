@@ -1,0 +1,63 @@
+from apiflask import APIBlueprint
+from pydantic import BaseModel
+
+from rimscreen.accounts.permissions import may_read_studies
+from rimscreen.paging import Paging, page_of
+from rimscreen.studies import queries
+from rimscreen.studies.presenters import StudyView, present_study
+from rimscreen.studies.tables import StudyState
+from rimscreen.web import current
+from rimscreen.web.access import requires
+
+blueprint = APIBlueprint("studies_api", __name__, tag="Studies")
+
+
+class StudyList(BaseModel):
+    studies: list[StudyView]
+    next: int | None
+
+
+class StudyProgress(BaseModel):
+    state: StudyState
+    photographs: int
+    analysed: int
+
+
+def view_studies(paging: Paging) -> StudyList:
+    page = page_of(current.reader(), queries.studies_of(current.user()), paging, newest_first=True)
+    current.record_view("studies_listed", study_ids=[study.id for study in page.rows])
+    views = [present_study(current.programme(), current.user(), study) for study in page.rows]
+    return StudyList(studies=views, next=page.next)
+
+
+def view_study(study_id: int) -> StudyView:
+    study = queries.get_study(current.reader(), current.user(), study_id)
+    current.record_view("study_viewed", study.id)
+    return present_study(current.programme(), current.user(), study)
+
+
+@blueprint.get("/studies")
+@blueprint.input(Paging, location="query", arg_name="paging")
+@blueprint.output(StudyList)
+@requires(may_read_studies)
+def list_studies(paging: Paging) -> StudyList:
+    """List studies, newest first."""
+    return view_studies(paging)
+
+
+@blueprint.get("/studies/<id:study_id>")
+@blueprint.output(StudyView)
+@requires(may_read_studies)
+def get_study(study_id: int) -> StudyView:
+    """Get a study, with the photographs of each eye."""
+    return view_study(study_id)
+
+
+@blueprint.get("/studies/<id:study_id>/progress")
+@blueprint.output(StudyProgress)
+@requires(may_read_studies)
+def get_progress(study_id: int) -> StudyProgress:
+    """Get how far a study's analysis is. It tells nothing of the patient, so polling it is not audited."""
+    study = queries.get_study(current.reader(), current.user(), study_id)
+    analysed = sum(bool(placement.photograph.analyses) for placement in study.placements)
+    return StudyProgress(state=study.state, photographs=len(study.placements), analysed=analysed)

@@ -1,0 +1,45 @@
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, joinedload, selectinload
+
+from rimscreen.accounts.permissions import at_sites_of
+from rimscreen.accounts.tables import User
+from rimscreen.problems import NotFound
+from rimscreen.studies.tables import Photograph, Placement, Study
+
+# Everything that `presenters.present_photograph` reads, so that a list takes a fixed number of queries.
+WITH_RESULT = (
+    selectinload(Photograph.analyses),
+    selectinload(Photograph.jobs),
+    selectinload(Photograph.placement),
+)
+
+
+def visible_studies(user: User) -> sa.ColumnElement[bool]:
+    return at_sites_of(user, Study.site_id) & (Study.state != "empty")
+
+
+def studies_of(user: User) -> sa.Select[Study]:
+    return (
+        sa.select(Study)
+        .where(visible_studies(user))
+        .options(
+            joinedload(Study.site),
+            joinedload(Study.patient),
+            selectinload(Study.placements).joinedload(Placement.photograph).options(*WITH_RESULT),
+        )
+    )
+
+
+def get_study(db: Session, user: User, study_id: int) -> Study:
+    study = db.scalar(studies_of(user).where(Study.id == study_id))
+    if study is None:
+        raise NotFound("There is no such study.")
+    return study
+
+
+def get_photograph(db: Session, user: User, photograph_id: int) -> Photograph:
+    query = sa.select(Photograph).where(Photograph.id == photograph_id, at_sites_of(user, Photograph.site_id))
+    photograph = db.scalar(query)
+    if photograph is None:
+        raise NotFound("There is no such photograph.")
+    return photograph

@@ -1,0 +1,122 @@
+from importlib.metadata import version
+from typing import cast
+
+import sqlalchemy as sa
+from apiflask import APIFlask
+from flask import Response, g, redirect, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf import CSRFProtect
+from jinja2 import StrictUndefined
+from werkzeug.middleware.proxy_fix import ProxyFix
+from werkzeug.routing import IntegerConverter, Map
+
+from rimscreen.accounts import login_pages, permissions
+from rimscreen.accounts import pages as account_pages
+from rimscreen.accounts.tables import SigningKey
+from rimscreen.database import MAX_ID
+from rimscreen.intake import api as intake_api
+from rimscreen.intake import pages as intake_pages
+from rimscreen.programme import Programme
+from rimscreen.reports import api as report_api
+from rimscreen.studies import api as study_api
+from rimscreen.studies import charts
+from rimscreen.studies import pages as study_pages
+from rimscreen.web import current, formats
+from rimscreen.web.access import check_access, public, requires
+from rimscreen.web.errors import handle_errors
+
+PAGES = [
+    login_pages.blueprint,
+    account_pages.blueprint,
+    intake_pages.blueprint,
+    study_pages.blueprint,
+]
+APIS = [
+    intake_api.blueprint,
+    study_api.blueprint,
+    report_api.blueprint,
+]
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",  # clinics share computers
+}
+
+
+class IdConverter(IntegerConverter):
+    """`<id:study_id>`. A number too large for the database is not found, and is no error."""
+
+    def __init__(self, url_map: Map) -> None:
+        super().__init__(url_map, max=MAX_ID)
+
+
+def create_app(programme: Programme | None = None) -> APIFlask:
+    programme = programme or Programme()
+    settings = programme.settings
+    # No docs page: the ready-made ones load from a CDN.
+    app = APIFlask(
+        __name__,
+        title="Rimscreen",
+        version=version("rimscreen"),
+        spec_path="/api/v1/openapi.json",
+        docs_path=None,
+    )
+    with programme.database.read() as db:
+        app.secret_key = db.scalars(sa.select(SigningKey.secret)).one()
+    app.config.update(
+        MAX_CONTENT_LENGTH=1 << 20,  # uploads lift it
+        SECURITY_SCHEMES={"token": {"type": "http", "scheme": "bearer"}},
+        SESSION_COOKIE_NAME="rimscreen",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=settings.url.scheme == "https",
+        WTF_CSRF_CHECK_DEFAULT=False,  # `check_access` calls it
+        WTF_CSRF_TIME_LIMIT=None,
+    )
+    app.extensions["programme"] = programme
+    app.spec_processor(lambda spec: cast(dict[str, object], spec) | {"security": [{"token": []}]})
+    app.url_map.converters["id"] = IdConverter
+    hops = settings.proxies
+    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=hops, x_host=hops)  # type: ignore[method-assign]
+
+    app.jinja_env.undefined = StrictUndefined
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.filters.update(formats.FILTERS)
+    app.jinja_env.globals.update(permissions=permissions, charts=charts)
+
+    CSRFProtect(app)
+    handle_errors(app)
+    app.before_request(check_access)
+    app.after_request(_add_headers)
+    app.teardown_request(_close_reader)
+    app.get("/")(app.doc(hide=True)(home))
+    app.get("/healthz")(app.doc(hide=True)(health))
+    for blueprint in PAGES:
+        app.register_blueprint(blueprint)
+    for api in APIS:
+        app.register_blueprint(api, url_prefix="/api/v1")
+    return app
+
+
+@requires(permissions.any_user)
+def home() -> ResponseReturnValue:
+    return redirect(url_for("intake.upload" if permissions.may_upload(current.user()) else "studies.index"))
+
+
+@public
+def health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+def _add_headers(response: Response) -> Response:
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _close_reader(_: BaseException | None) -> None:
+    if "reader" in g:
+        g.pop("reader").close()

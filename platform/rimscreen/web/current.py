@@ -1,0 +1,36 @@
+"""What a request works with."""
+
+from contextlib import AbstractContextManager
+from typing import cast
+
+from flask import current_app, g
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.tables import User
+from rimscreen.audit.actions import record
+from rimscreen.audit.tables import EventKind
+from rimscreen.programme import Programme
+
+
+def programme() -> Programme:
+    return cast(Programme, current_app.extensions["programme"])
+
+
+def reader() -> Session:
+    """For queries. Changes go through `transaction`."""
+    if "reader" not in g:
+        g.reader = programme().database.read()
+    return cast(Session, g.reader)
+
+
+def transaction() -> AbstractContextManager[Session]:
+    return programme().database.write()
+
+
+def user() -> User:
+    return cast(User, g.user)
+
+
+def record_view(kind: EventKind, study_id: int | None = None, **details: object) -> None:
+    with transaction() as db:
+        record(db, user(), kind, study_id, **details)

@@ -1,0 +1,49 @@
+"""One shape for every error: `{"message", "detail"}` from the API, and a page elsewhere."""
+
+import logging
+
+from apiflask import APIFlask, HTTPError
+from flask import redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf.csrf import CSRFError
+from sqlalchemy.exc import OperationalError
+from werkzeug.http import HTTP_STATUS_CODES
+
+from rimscreen.problems import Problem, Unauthenticated, Unavailable
+from rimscreen.web.access import is_api_call
+
+Answer = tuple[str | dict[str, object], int, dict[str, str]]
+
+log = logging.getLogger(__name__)
+
+
+def handle_errors(app: APIFlask) -> None:
+    app.error_processor(_http_error)
+    app.register_error_handler(Problem, _problem)
+    app.register_error_handler(Unavailable, _outage)
+    app.register_error_handler(OperationalError, _outage)
+    app.register_error_handler(CSRFError, lambda _: _respond(400, "The page is out of date. Reload it."))
+
+
+def _http_error(error: HTTPError) -> Answer:
+    return _respond(error.status_code, error.message or "", error.detail)
+
+
+def _problem(problem: Problem) -> ResponseReturnValue:
+    if isinstance(problem, Unauthenticated) and not is_api_call():
+        came_for = request.full_path.rstrip("?") if request.method == "GET" and request.path != "/" else None
+        return redirect(url_for("logins.login", next=came_for))
+    return _respond(problem.status, str(problem))
+
+
+def _outage(error: Exception) -> ResponseReturnValue:
+    log.warning("A request failed: %s", error)
+    part = "database" if isinstance(error, OperationalError) else "object store"
+    return _respond(503, f"The server cannot use its {part} just now. Try again soon.")
+
+
+def _respond(status: int, message: str, detail: object = None) -> Answer:
+    if is_api_call():
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+        return {"message": message, "detail": detail or {}}, status, headers
+    return render_template("error.html", title=HTTP_STATUS_CODES[status], message=message), status, {}

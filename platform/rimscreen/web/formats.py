@@ -1,0 +1,27 @@
+"""Template filters."""
+
+from collections.abc import Callable
+from datetime import date
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}"
+
+
+def percent(value: float) -> str:
+    """Never 0% or 100%, which would claim a certainty that no model has."""
+    if value < 0.01:
+        return "<1%"
+    return ">99%" if value > 0.99 else f"{value:.0%}"
+
+
+def day(value: date) -> str:
+    """With the month in words, so that it reads the same in every country."""
+    return f"{value.day} {value:%b %Y}"
+
+
+def counted(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+FILTERS: dict[str, Callable[..., str]] = {"ratio": ratio, "percent": percent, "day": day, "counted": counted}

@@ -1,0 +1,39 @@
+// What every page does: show times in the reader's zone, and keep itself up to date.
+import { call, pause } from "./api.js";
+
+function localiseTimes() {
+  for (const time of document.querySelectorAll("time[datetime]")) {
+    time.textContent = new Date(time.dateTime).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+  }
+}
+
+// A page with data-watch="URL" is drawn again whenever the answer from that URL changes.
+async function watch() {
+  let seen;
+  let wait = 300;
+  for (let watched; (watched = document.querySelector("[data-watch]")); ) {
+    await pause(wait);
+    wait = Math.min(wait * 1.1, 3000);
+    try {
+      const answer = JSON.stringify(await call("GET", watched.dataset.watch));
+      if (answer !== seen) await redraw();
+      seen = answer;
+    } catch (error) {
+      if (error.status >= 400 && error.status < 500) return location.reload();
+    }
+  }
+}
+
+async function redraw() {
+  const response = await fetch(location.href);
+  if (!response.ok) throw new Error(response.statusText);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const main = document.querySelector("main");
+  const focused = document.activeElement.getAttribute("href");
+  main.replaceChildren(...page.querySelector("main").childNodes);
+  if (focused) main.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  localiseTimes();
+}
+
+localiseTimes();
+watch();

@@ -1,0 +1,23 @@
+"""The worker process that `rimscreen serve` and `rimscreen worker` start. Its argument is the pool's size."""
+
+import sys
+import warnings
+
+from rimscreen.serving.processes import start_as_child
+from rimscreen_workers.app import app
+
+start_as_child()
+# Its advice to root names an option that our commands do not have.
+warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
+# Prefork is the only pool that enforces time limits.
+app.start(
+    [
+        "--quiet",
+        "worker",
+        "--pool=prefork",
+        f"--concurrency={sys.argv[1]}",
+        "--without-gossip",
+        "--without-mingle",
+        "--without-heartbeat",
+    ]
+)

@@ -1,0 +1,34 @@
+"""The Celery app."""
+
+from functools import cache
+
+from rimscreen.broker import ANALYSE, Broker
+from rimscreen.programme import Programme
+from rimscreen.settings import load_settings
+from rimscreen_models.analyser import Analyser
+from rimscreen_workers.analyse import work
+
+SECONDS_BEFORE_A_TASK_IS_KILLED = 150
+
+app = Broker(load_settings()).celery
+app.conf.update(
+    task_time_limit=SECONDS_BEFORE_A_TASK_IS_KILLED,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+    # With a limit, the embedded broker's consumer sleeps for seconds whenever it is reached.
+    worker_prefetch_multiplier=0,
+)
+
+
+@cache
+def _loaded() -> tuple[Programme, Analyser]:
+    """On first use: a child has four seconds to start, and CUDA does not survive a fork."""
+    programme = Programme()
+    return programme, Analyser(programme.bundle, device=programme.settings.device)
+
+
+def analyse() -> None:
+    work(*_loaded())
+
+
+app.task(name=ANALYSE)(analyse)
