@@ -23,7 +23,7 @@ class Fitted(Record):
 
     format: Literal[1] = 1
     name: str = Field(pattern=NAME)
-    digests: dict[str, str] = {}
+    digests: dict[str, str] = Field(default_factory=dict)
     spagen: SpaGen
     healthy: Range
     glaucoma: Range

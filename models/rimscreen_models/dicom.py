@@ -60,16 +60,15 @@ def read_header(file: BinaryIO) -> Header | None:
 
 def read_tags(file: BinaryIO, with_pixels: bool) -> Dataset | None:
     """The tags of a single photograph; None if the file is not DICOM."""
+    file.seek(0)
     opening = file.read(1024)
-    file.seek(-len(opening), 1)
-    # With no preamble, a file opens with its mark, or with an element of group 2 or 8.
-    marked = b"DICM" in (opening[:4], opening[128:132])
+    file.seek(0)
+    # With no preamble, a file opens with an element of group 2 or 8.
+    marked = opening[128:132] == b"DICM"
     if not marked and not (opening[:2] in (b"\x02\x00", b"\x08\x00") and b"1.2.840.10008" in opening):
         return None
     if uid.DeflatedExplicitVRLittleEndian.encode() in opening:  # its unpacked size is unknown
         raise Refused("The DICOM file is deflated. Export it uncompressed, or with JPEG compression.")
-    if opening[:4] == b"DICM":
-        file.seek(4, 1)
     tags = pydicom.dcmread(file, force=True, stop_before_pixels=not with_pixels)
     kind = tags.get("SOPClassUID") or tags.file_meta.get("MediaStorageSOPClassUID")
     if kind and kind not in PHOTOGRAPH_CLASSES and kind.type == "SOP Class":

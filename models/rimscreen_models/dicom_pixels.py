@@ -5,12 +5,15 @@ import io
 import numpy as np
 from PIL import Image, JpegImagePlugin
 from pydicom import Dataset, uid
-from pydicom.encaps import get_frame
-from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.encaps import generate_fragments, get_frame
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import pixel_array
 
 from rimscreen_models.dicom import DAMAGED, read_tags
 from rimscreen_models.limits import check_pixels
 from rimscreen_models.results import Refused
+
+SEVERAL_FRAMES = "The DICOM file holds several frames. Export each photograph as a file of its own."
 
 
 def open_dicom(data: bytes) -> Image.Image | None:
@@ -26,6 +29,8 @@ def open_dicom(data: bytes) -> Image.Image | None:
             uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
         )
     syntax = tags.file_meta.TransferSyntaxUID
+    if syntax.is_compressed and sum(map(_opens_a_frame, generate_fragments(tags.PixelData))) > 1:
+        raise Refused(SEVERAL_FRAMES)
     if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit) and tags.BitsAllocated == 8:
         image = _open_jpeg(get_frame(tags.PixelData, 0, number_of_frames=1), tags)
     else:
@@ -34,6 +39,10 @@ def open_dicom(data: bytes) -> Image.Image | None:
     if abs(across_per_down - 1) > 0.01:
         raise Refused("The DICOM picture's pixels are not square. Export it with square pixels.")
     return image
+
+
+def _opens_a_frame(fragment: bytes) -> bool:
+    return fragment.startswith((b"\xff\xd8\xff", b"\xff\x4f\xff\x51"))  # JPEG, JPEG 2000
 
 
 def _pixel_shape(tags: Dataset) -> float:
@@ -60,7 +69,7 @@ def _decode(tags: Dataset, syntax: uid.UID) -> Image.Image:
         tags.PlanarConfiguration = 0  # these streams carry their own order
     levels = pixel_array(tags)
     if levels.ndim != 2 + (tags.SamplesPerPixel > 1):
-        raise Refused("The DICOM file holds several frames. Export each photograph as a file of its own.")
+        raise Refused(SEVERAL_FRAMES)
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         levels = apply_color_lut(levels, tags)
     if levels.dtype != np.uint8:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from rimscreen_models.sighting import Look, Sighting, sigmoid
-from rimscreen_models.views import View
+from rimscreen_models.views import Floats, View
 
 NOT_COLOUR = (
     "The picture is grey, as red-free, infrared and angiogram pictures are. Send a colour photograph."
@@ -21,11 +21,11 @@ CUT_OFF = "Part of the disc is cut off. Retake the photograph with the disc near
 
 DARK = 22  # of 255, in the brightest channel
 FEWEST_PIXELS = 30
-MOST_MISSING = 0.04
+MOST_AT_EDGE = 0.16
 
 
 def reason_ungradable(sighting: Sighting) -> str | None:
-    overview = sighting.view.cut(sighting.pixels, 64)
+    overview = sighting.overview[::3, ::3]
     if np.percentile(overview.max(axis=2), 99.5) < DARK:
         return TOO_DARK
     if sighting.field is None:
@@ -49,7 +49,7 @@ def _fault_of_disc(sighting: Sighting, look: Look) -> str | None:
     view = View.around(disc)
     close_up = view.cut(sighting.pixels, 64)[12:52, 12:52].reshape(-1, 3)
     red, green, blue = np.median(close_up, axis=0)
-    if share_outside(disc, sighting.field) > MOST_MISSING:
+    if share_at_edge(disc, sighting.field) > MOST_AT_EDGE:
         return CUT_OFF
     if np.percentile(close_up.max(axis=1), 95) < DARK:
         return TOO_DARK
@@ -64,9 +64,10 @@ def _fault_of_disc(sighting: Sighting, look: Look) -> str | None:
     return None
 
 
-def share_outside(disc: np.ndarray, field: np.ndarray) -> float:
-    hull, field = cv2.convexHull(disc.astype(np.float32)), cv2.convexHull(field.astype(np.float32))
-    return 1 - cv2.intersectConvexConvex(hull, field)[0] / cv2.contourArea(hull)
+def share_at_edge(disc: Floats, field: Floats) -> float:
+    """How much of the outline runs along the field's edge or past it: a cut disc's may do either."""
+    near, edge = 0.015 * View.around(disc).side, field.astype(np.float32)
+    return float(np.mean([cv2.pointPolygonTest(edge, point, True) < near for point in disc.tolist()]))
 
 
 def quality_of(sighting: Sighting, gradable: bool) -> float:

@@ -23,7 +23,6 @@ def measure(outlines: Outlines, eye: Eye) -> Profile:
     rim = (disc_radii - cup_radii) / (2 * np.sqrt(disc_area / np.pi))
     narrowest = int(rim.argmin())
     clockwise = np.degrees(np.arctan2(rays[narrowest, 0], -rays[narrowest, 1])).round()
-    # A direction half-way between two hours takes the same side in either eye.
     hour = round(clockwise / 30) % 12 or 12
     return Profile(
         eye=eye,

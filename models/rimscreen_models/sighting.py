@@ -34,6 +34,7 @@ class Sighting:
     pixels: Pixels
     field: Floats | None
     view: View
+    overview: Pixels  # that view, as the locator sees it
     disc_chance: float = 0.0
     right_eye: float = 0.0
     quality: float = 0.0
@@ -50,8 +51,9 @@ def sight(networks: Networks, pictures: Sequence[Pixels]) -> list[Sighting]:
     for pixels in pictures:
         field = find_field(pixels)
         corners = np.array([(0, 0), pixels.shape[1::-1]])
-        sightings.append(Sighting(pixels, field, View.around(corners if field is None else field)))
-    maps, logits = networks.locator(np.stack([one.view.cut(one.pixels) for one in sightings]))
+        view = View.around(corners if field is None else field)
+        sightings.append(Sighting(pixels, field, view, view.cut(pixels)))
+    maps, logits = networks.locator(np.stack([one.overview for one in sightings]))
     to_try = []
     for one, chance, said in zip(sightings, sigmoid(maps[:, 0]), logits, strict=True):
         one.right_eye, one.quality, one.fundus = map(float, said)

@@ -18,13 +18,14 @@ GROUP_EDGES = 0.4 + 0.025 * np.arange(1, 15)
 _AXIS = (np.arange(SIZE) + 0.5) / SIZE * 2 - 1
 _ACROSS, _DOWN = np.meshgrid(_AXIS, _AXIS)
 _IN_DISC = np.hypot(_ACROSS, _DOWN) <= 1
+_WIDEST_VESSEL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (21, 21))
 _SURFACE = np.stack([_ACROSS**2, _ACROSS, _DOWN**2, _DOWN, np.ones_like(_DOWN)], axis=-1)
 
 
 class Penalties(Record):
     """The weights of equation 3's terms."""
 
-    similarity: float = 100.0
+    similarity: float = 500.0
     sparsity: float = 0.01
     group: float = 0.05
 
@@ -40,9 +41,10 @@ class Patch:
 def patch_of(pixels: Pixels, disc: Floats, eye: Eye) -> Patch:
     view = View.around(disc)
     stretch = np.diag(np.ptp(disc, axis=0) / view.side * (1 if eye == "R" else -1, 1))
-    green = view.cut(pixels, 2 * SIZE, stretch)[..., 1]
-    vessels = _vessels(green)
-    shades = np.asarray(cv2.resize(green.astype(np.float32), (SIZE, SIZE), interpolation=cv2.INTER_AREA))
+    close_up = view.cut(pixels, 2 * SIZE, stretch)
+    vessels = _vessels(close_up[..., 1])
+    grey = close_up.astype(np.float32) @ np.ones(3, np.float32)
+    shades = np.asarray(cv2.resize(grey, (SIZE, SIZE), interpolation=cv2.INTER_AREA), np.float32)
     hidden = cv2.resize(vessels, (SIZE, SIZE), interpolation=cv2.INTER_AREA) > 64
     shades = balance(inpaint(shades, hidden))
     shades -= shades[_IN_DISC].mean()
@@ -53,10 +55,10 @@ def patch_of(pixels: Pixels, disc: Floats, eye: Eye) -> Patch:
 
 def _vessels(green: Pixels) -> Pixels:
     """Narrow dark lines, by morphology in place of the paper's vessel network."""
-    depth = cv2.morphologyEx(
-        green, cv2.MORPH_BLACKHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (13, 13))
-    )
-    return np.asarray(cv2.threshold(depth, 0, 255, cv2.THRESH_OTSU)[1], np.uint8)
+    depth = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, _WIDEST_VESSEL)
+    # Otsu's level alone leaves the vessels' edges, which inpainting would smear back in.
+    level = 0.6 * cv2.threshold(depth, 0, 255, cv2.THRESH_OTSU)[0]
+    return np.asarray(cv2.dilate((depth > level).astype(np.uint8) * 255, np.ones((3, 3), np.uint8)), np.uint8)
 
 
 def inpaint(shades: Floats, hidden: NDArray[np.bool_]) -> Floats:

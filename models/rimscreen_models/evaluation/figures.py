@@ -49,7 +49,7 @@ def segmentation(seen: Sequence[Observation]) -> Figures:
 
 
 def agreement(name: str, pairs: Sequence[tuple[float | None, float | None]]) -> Figures:
-    true, said = np.reshape([pair for pair in pairs if None not in pair], (-1, 2)).T  # type: ignore[arg-type]
+    true, said = np.reshape([pair for pair in pairs if None not in pair], (-1, 2)).T
     return {
         f"{name}_error": mean(np.abs(said - true)),
         f"{name}_bias": mean(said - true),

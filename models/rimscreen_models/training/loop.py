@@ -96,7 +96,7 @@ def fit(network: nn.Module, loss: Loss, course: Course, machine: Machine, checkp
             group["lr"] = float(rate * share)
         optimiser.zero_grad()
         value = loss(network, rng)
-        value.backward()  # type: ignore[no-untyped-call]
+        value.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 3.0)
         optimiser.step()
         losses.append(value.item())

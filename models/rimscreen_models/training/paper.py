@@ -43,7 +43,7 @@ def _pairs(specimens: list[Specimen], split: str, size: int) -> tuple[Pixels, Pi
 def train_paper(
     specimens: list[Specimen], run: Run, encoder: str = ENCODER, size: int = SIZE
 ) -> dict[str, float]:
-    """Train into the run's folder, and return the Dice on validation. The paper gives no loss or optimiser."""
+    """Train, and return the Dice on validation. The loss and optimiser are ours: the paper gives none."""
     (views, masks), (aside, truths) = (_pairs(specimens, split, size) for split in ("train", "validation"))
     machine = run.machine
     torch.manual_seed(run.seed)

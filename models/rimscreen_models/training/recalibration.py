@@ -69,7 +69,7 @@ def recalibrate(
     if len(learn) < FEWEST_TO_LEARN or len(aside) < FEWEST_ASIDE:
         raise ValueError(
             f"There are {len(learn)} outlined photographs to learn from and {len(aside)} to hold aside. "
-            f"It takes {FEWEST_TO_LEARN} and {FEWEST_ASIDE}, from different patients; about 50 in all is best."
+            f"It takes {FEWEST_TO_LEARN} and {FEWEST_ASIDE}, from different patients. Aim for 50."
         )
     diagnoses = [example.label.glaucoma for example in examples]
     if refit and min(diagnoses.count(0), diagnoses.count(1)) < FEWEST_OF_A_CLASS:

@@ -20,11 +20,11 @@ FOLDS = 5
 def fit_risk(
     values: Sequence[Mapping[str, float | None]], glaucoma: Labels, sets: Sequence[str], weights: Floats
 ) -> RiskModel:
-    """Logistic regression with an intercept for each set. With balanced weights, its odds are a likelihood ratio."""
+    """Logistic regression with an intercept for each set. Balanced, its odds are a likelihood ratio."""
     names = list(values[0])
     table = np.array([[row[name] for name in names] for row in values], float)
     known = np.ma.masked_invalid(table)
-    centre, spread = np.ma.average(known, 0, weights).filled(0), known.std(axis=0).filled(1) + 1e-9
+    centre, spread = np.ma.filled(np.ma.average(known, 0, weights), 0), known.std(axis=0).filled(1) + 1e-9
     parts = np.nan_to_num((table - centre) / spread)
     members = (np.array(sets)[:, None] == np.unique(sets)).astype(float)
 

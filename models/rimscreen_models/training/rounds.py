@@ -42,7 +42,7 @@ ROUNDS = (
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    machine: Machine = Machine()
+    machine: Machine
     seed: int = 0
     length: float = 1.0  # scales every round's steps
     pretrained: bool = True

@@ -40,7 +40,8 @@ class Specimen:
         outlines = Outlines.model_construct(disc=seen(self.outlines.disc), cup=seen(self.outlines.cup))
         mask = mask_of(outlines, fine, fine)
         planes = np.stack([mask >= RIM, mask >= CUP]).astype(np.float32)
-        return np.asarray(planes[:, ::2] + planes[:, 1::2]).reshape(2, size, size, 2) @ np.float32([0.25] * 2)
+        rows = planes[:, ::2] + planes[:, 1::2]
+        return np.asarray(rows[..., ::2] + rows[..., 1::2]) / 4
 
 
 def load(example: Example) -> Specimen:

@@ -119,7 +119,9 @@ def record(picture: Shades, rng: Generator) -> Pixels:
         picture = picture + rng.standard_normal(picture.shape, np.float32) * rng.uniform(0, 0.018)
     pixels = as_pixels(picture)
     if rng.random() < 0.25:
-        _, jpeg = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, rng.integers(35, 95)])
+        _, jpeg = cv2.imencode(
+            ".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 95))]
+        )
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB), np.uint8)
     return pixels
 

@@ -21,7 +21,7 @@ def write_network(network: nn.Module, path: Path) -> None:
     views = torch.zeros(1, VIEW_SIZE, VIEW_SIZE, 3)
     # The exporter's own optimiser would merge the batch norms, and fine-tuning needs them apart.
     program = torch.onnx.export(
-        network.eval().to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+        network.eval().to(memory_format=torch.contiguous_format),
         (views,),
         input_names=["views"],
         output_names=["maps", "logits"],

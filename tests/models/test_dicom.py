@@ -1,0 +1,179 @@
+import io
+from datetime import date
+
+import gdcm
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
+
+from rimscreen_models.dicom import NotAPhotograph, read_header
+from rimscreen_models.pictures import decode
+from rimscreen_models.results import Refused
+
+
+@pytest.fixture(scope="module")
+def pixels(retina):
+    return np.ascontiguousarray(retina[::4, ::4][:300, :340])
+
+
+def dataset(pixels, **tags):
+    made = Dataset()
+    made.SOPClassUID = uid.OphthalmicPhotography8BitImageStorage
+    made.set_pixel_data(pixels, "RGB", 8 * pixels.itemsize)
+    for name, value in tags.items():
+        setattr(made, name, value)
+    return made
+
+
+def written(made):
+    file = io.BytesIO()
+    made.save_as(file, enforce_file_format=True)
+    return file.getvalue()
+
+
+def header(made):
+    return read_header(io.BytesIO(written(made)))
+
+
+def assert_shows(data, pixels, within=0):
+    assert np.abs(decode(data).pixels - pixels.astype(float)).mean() <= within
+
+
+@pytest.mark.parametrize("kind", [uid.VLPhotographicImageStorage, uid.SecondaryCaptureImageStorage])
+def test_uncompressed_in_either_planar_order(pixels, kind):
+    assert_shows(written(dataset(pixels, SOPClassUID=kind, PixelSpacing=[0, 0])), pixels)
+    planes = pixels.transpose(2, 0, 1).tobytes()
+    assert_shows(written(dataset(pixels, SOPClassUID=kind, PlanarConfiguration=1, PixelData=planes)), pixels)
+
+
+@pytest.mark.parametrize("gain", [256, 16])
+def test_sixteen_bits(pixels, gain):
+    assert_shows(written(dataset(pixels.astype(np.uint16) * gain)), pixels)
+
+
+@pytest.mark.parametrize("planar", [0, 1])
+@pytest.mark.parametrize(
+    "syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "RLELossless"]
+)
+def test_lossless_compression(pixels, syntax, planar, tmp_path):
+    path = tmp_path / "photo.dcm"
+    path.write_bytes(written(dataset(pixels)))
+    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+    reader.SetFileName(str(path))
+    assert reader.Read()
+    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+    change.SetInput(reader.GetImage())
+    assert change.Change()
+    writer.SetFileName(str(path))
+    writer.SetFile(reader.GetFile())
+    writer.SetImage(change.GetOutput())
+    assert writer.Write()
+    made = pydicom.dcmread(path)
+    made.PlanarConfiguration = planar
+    assert made.file_meta.TransferSyntaxUID.is_compressed
+    assert_shows(written(made), pixels)
+
+
+@pytest.mark.parametrize(
+    ("stream", "label", "planar"),
+    [
+        ("jfif", "YBR_FULL_422", 0),
+        ("jfif", "YBR_FULL_422", 1),
+        ("jfif", "RGB", 0),
+        ("bare YCbCr", "RGB", 0),
+        ("bare RGB", "RGB", 0),
+    ],
+)
+def test_jpeg_however_it_is_labelled(pixels, stream, label, planar):
+    file = io.BytesIO()
+    # Calling the planes YCbCr makes Pillow store them as they are.
+    image = Image.frombytes("YCbCr" if stream == "bare RGB" else "RGB", pixels.shape[1::-1], pixels.tobytes())
+    image.save(file, "JPEG", quality=95, subsampling=0 if stream == "bare RGB" else 1)
+    jpeg = file.getvalue() if stream == "jfif" else file.getvalue()[:2] + file.getvalue()[20:]
+    made = dataset(
+        pixels, PhotometricInterpretation=label, PlanarConfiguration=planar, PixelData=encapsulate([jpeg])
+    )
+    made.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    assert_shows(written(made), pixels, within=2)
+
+
+def test_no_preamble_and_no_file_meta(pixels):
+    whole = written(dataset(pixels))
+    assert_shows(whole[132:], pixels)
+    made, bare = dataset(pixels), io.BytesIO()
+    del made.file_meta
+    made.save_as(bare, implicit_vr=True, little_endian=True)
+    assert_shows(bare.getvalue(), pixels)
+
+
+@pytest.mark.parametrize("length", [133, 200, 420, 560, 100_000, -10])
+def test_a_file_cut_short_is_refused(pixels, length):
+    with pytest.raises(Refused, match="cut short"):
+        decode(written(dataset(pixels))[:length])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_several_frames_are_refused_by_name(pixels):
+    with pytest.raises(Refused, match="2 frames"):
+        decode(written(dataset(np.stack([pixels, pixels]))))
+    with pytest.raises(Refused, match="several frames"):
+        decode(written(dataset(pixels, PixelData=pixels.tobytes() * 2)))
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG")
+    made = dataset(pixels, PixelData=encapsulate([file.getvalue()] * 2, has_bot=False))
+    made.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    with pytest.raises(Refused, match="several frames"):
+        decode(written(made))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [uid.MediaStorageDirectoryStorage, uid.OphthalmicTomographyImageStorage, uid.EncapsulatedPDFStorage],
+)
+def test_other_objects_are_not_photographs(pixels, kind):
+    with pytest.raises(NotAPhotograph, match=kind.name):
+        header(dataset(pixels, SOPClassUID=kind))
+
+
+@pytest.mark.parametrize(
+    ("tags", "eye", "conflict"),
+    [
+        ({"ImageLaterality": "R"}, "R", False),
+        ({"Laterality": "L"}, "L", False),
+        ({"ImageLaterality": "U", "ImageType": ["ORIGINAL", "PRIMARY", "STEREO L"]}, None, False),
+        ({"ImageLaterality": "B"}, None, True),
+        ({"ImageLaterality": "R", "Laterality": "L"}, None, True),
+    ],
+)
+def test_the_eye(pixels, tags, eye, conflict):
+    found = header(dataset(pixels, **tags))
+    assert (found.eye, bool(found.eye_conflict)) == (eye, conflict)
+
+
+def test_the_tag_comes_before_the_name_and_a_conflict_is_told(score, retina):
+    tagged = score(written(dataset(retina, ImageLaterality="L")), "x_OD.dcm")
+    assert (tagged.eye, tagged.eye_source, tagged.reason) == ("L", "dicom", None)
+    both = score(written(dataset(retina, ImageLaterality="B")))
+    assert (both.eye_source, "both eyes" in both.reason) == ("image", True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("character_set", "name"),
+    [("ISO_IR 100", "Müller^Zoë"), ("ISO_IR 192", "Иванов^Пётр"), ("GB18030", "王^小东")],
+)
+def test_identity(pixels, character_set, name):
+    tags = {"PatientID": "007" * 30, "PatientBirthDate": "00000000", "ContentDate": "20240301"}
+    found = header(dataset(pixels, SpecificCharacterSet=character_set, PatientName=name, **tags))
+    assert (found.patient_name, found.patient_id) == (name.replace("^", " "), "007" * 30)
+    assert (found.birth_date, found.visit_date) == (None, date(2024, 3, 1))
+
+
+def test_real_cameras(scorer, research):
+    fundus = scorer.score(research / "dicom" / "visucam-fundus-right.dcm")
+    assert (fundus.status, fundus.eye, fundus.eye_source) == ("scored", "R", "dicom")
+    outside = scorer.score(research / "dicom" / "iolmaster-external-eye.dcm")
+    assert (outside.status, outside.assessment) == ("ungradable", None)

@@ -1,0 +1,177 @@
+import csv
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from rimscreen_models.backends import Networks, torch_network
+from rimscreen_models.bundle import Bundle
+from rimscreen_models.commands import app
+from rimscreen_models.sets import read_sets
+from rimscreen_models.sighting import sight
+from rimscreen_models.training import fitting, loop, paper, rounds, specimens
+from rimscreen_models.training.loop import Course, Machine
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module")
+def small_set(research, tmp_path_factory):
+    """Some of ORIGA's training pictures at half size, with a test row whose file would fail if read."""
+    folder = tmp_path_factory.mktemp("sets") / "small"
+    with (research / "origa" / "labels.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "train"]
+    rows = [row for glaucoma in "01" for row in [row for row in rows if row["glaucoma"] == glaucoma][:12]]
+    for kind, suffix, method in (
+        ("images", ".jpg", cv2.INTER_AREA),
+        ("masks", ".png", cv2.INTER_NEAREST_EXACT),
+    ):
+        (folder / kind).mkdir(parents=True)
+        for name in (row["file"].replace(".jpg", suffix) for row in rows):
+            whole = cv2.imread(str(research / "origa" / kind / name), cv2.IMREAD_UNCHANGED)
+            cv2.imwrite(str(folder / kind / name), cv2.resize(whole, (640, 426), interpolation=method))
+    lines = [f"{row['file']},train,{row['eye']},{row['glaucoma']}" for row in rows]
+    (folder / "labels.csv").write_text("\n".join(["file,split,eye,glaucoma", *lines, "secret.jpg,test,R,1"]))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def loaded(small_set):
+    return [specimens.load(example) for example in read_sets([small_set]) if example.split != "test"]
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def test_validation_is_cut_from_train_by_patient(tmp_path):
+    rows = [f"{row}.jpg,{'test' if row >= 200 else 'train'},p{row % 50},{row % 2}" for row in range(220)]
+    (tmp_path / "labels.csv").write_text("\n".join(["File,Split,Patient,Glaucoma", *rows, ",,,"]))
+    examples = read_sets([tmp_path])
+    train, aside = (
+        {one.label.patient for one in examples if one.split == split} for split in ("train", "validation")
+    )
+    assert (len(train), len(aside), train & aside) == (42, 8, set())
+    assert [one.label.file for one in examples if one.split == "test"] == [
+        f"{row}.jpg" for row in range(200, 220)
+    ]
+
+
+def test_a_bad_label_is_named(tmp_path):
+    (tmp_path / "labels.csv").write_text("file,glaucoma\na.jpg,1\nb.jpg,perhaps\n")
+    assert "line 3, glaucoma" in command("evaluate", tmp_path).stderr
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_EVERY", 5)
+
+    def train(checkpoint, stop_at=None, steps=40):
+        torch.manual_seed(0)
+        network = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Dropout(0.2), torch.nn.Linear(8, 1))
+        calls = iter(range(steps))
+
+        def loss(network, rng):
+            if next(calls) == stop_at:
+                raise InterruptedError
+            inputs = torch.from_numpy(rng.random((16, 3), np.float32))
+            return (network(inputs)[:, 0] - inputs.sum(1)).square().mean()
+
+        losses = loop.fit(network, loss, Course("Toy", steps, 0.05, 3), Machine(), tmp_path / checkpoint)
+        return losses, network[0].weight.tolist()
+
+    with pytest.raises(InterruptedError):
+        train("broken.pt", stop_at=17)
+    losses, weights = train("broken.pt")
+    assert (losses, weights) == train("whole.pt")
+    assert losses[-1] < losses[0] / 3
+    with pytest.raises(ValueError, match="other options"):
+        train("whole.pt", steps=50)
+
+
+def test_the_rounds_run_from_pictures_to_networks(loaded, tmp_path, monkeypatch):
+    monkeypatch.setattr(rounds, "ROUNDS", rounds.ROUNDS[:2])
+    monkeypatch.setattr(rounds, "BATCH", 4)
+    folder = rounds.train_networks(loaded, rounds.Run(tmp_path, Machine(), length=0.001, pretrained=False))
+    losses = torch.load(folder / "effunet.pt")["losses"]
+    assert len(losses) == 2
+    assert np.isfinite(losses).all()
+    assert b"site-packages" not in (folder / "effunet.onnx").read_bytes()
+
+
+def test_a_bundle_is_fitted_round_trained_networks(loaded, bundle, tmp_path):
+    fitted = fitting.fit_bundle(loaded, bundle.folder, tmp_path, "trial", "corner")
+    fitted.verify()
+    assert fitted.version.startswith("trial-")
+    assert fitted.fitted.risk.threshold == fitted.fitted.risk.thresholds["corner"]
+    assert np.mean(fitted.glaucoma.mean) > np.mean(fitted.healthy.mean)
+
+
+def test_the_paper_recipe_learns_with_another_encoder(loaded, tmp_path):
+    run = rounds.Run(tmp_path, Machine(), length=0.05, pretrained=False)
+    found = paper.train_paper(loaded, run, "resnet18", size=64)
+    assert found["last_loss"] < 0.8 * found["first_loss"]
+
+
+def test_pytorch_agrees_with_onnx_runtime(analyser, bundle, retina):
+    networks = Networks(*(torch_network(bundle.folder / f"{name}.onnx", "cpu") for name in Networks._fields))
+    pictures = [retina, np.zeros((50, 50, 3), np.uint8), retina[::2, ::-2].copy()]
+    for pixels, batched in zip(pictures, sight(networks, pictures), strict=True):
+        (alone,) = sight(analyser.networks, [pixels])
+        assert batched.quality == pytest.approx(alone.quality, abs=0.01)
+        if alone.look:
+            assert np.array(batched.look.outlines.cup) == pytest.approx(
+                np.array(alone.look.outlines.cup), abs=0.1
+            )
+
+
+def test_evaluate_writes_figures_and_a_page(small_set, tmp_path):
+    folder = shutil.copytree(small_set, tmp_path / "<b>set")
+    done = command("evaluate", folder, "--split", "validation", "--out", tmp_path)
+    assert done.exit_code == 0, done.stderr
+    found = json.loads((tmp_path / "evaluation.json").read_text())["sets"]["<b>set"]
+    dice = found["figures"]["disc_dice"]
+    assert 0.9 < dice["low"] <= dice["value"] <= dice["high"] < 1
+    assert len(found["spagen_ablation"]) == 7
+    assert found["ssgl_ablation"]["no_group"]["vcdr_error"]["value"] < 0.2
+    page = (tmp_path / "evaluation.html").read_text()
+    assert "<b>set" not in page
+    assert all(title in page for title in ("ROC", "Bland–Altman, RDS", "Calibration", "Worst outlines"))
+
+
+def redrawn(small_set, tmp_path, splits):
+    """The set as drawn by graders who make the cup much smaller."""
+    folder = shutil.copytree(small_set, tmp_path / "set")
+    for example in read_sets([folder], 0.25):
+        if example.split in splits:
+            mask = cv2.imread(str(example.mask_path), 0)
+            cup = cv2.erode(
+                (mask == 2).astype(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (15, 15))
+            )
+            cv2.imwrite(str(example.mask_path), (mask > 0) + cup)
+    return folder
+
+
+def test_recalibration_learns_another_way_of_drawing_and_leaves_spagen(small_set, bundle, tmp_path):
+    folder = redrawn(small_set, tmp_path, ("train", "validation"))
+    done = command(
+        "recalibrate", folder, "--out", tmp_path / "new", "--steps", 14, "--refit-threshold", "corner"
+    )
+    assert done.exit_code == 0, done.stderr
+    before, after = (float(line.split()[2]) for line in done.stdout.splitlines()[1:3])
+    assert after > before + 0.03
+    new = Bundle.load(tmp_path / "new")
+    new.verify()
+    assert new.fitted.spagen == bundle.fitted.spagen
+    assert new.fitted.risk.threshold != bundle.fitted.risk.threshold
+    assert "already holds a model" in command("recalibrate", folder, "--out", tmp_path / "new").stderr
+
+
+def test_a_worse_recalibration_is_refused(small_set, tmp_path):
+    done = command(
+        "recalibrate", redrawn(small_set, tmp_path, ["train"]), "--out", tmp_path / "new", "--steps", 14
+    )
+    assert (done.exit_code, "worse" in done.stderr, (tmp_path / "new").exists()) == (1, True, False)
