@@ -25,7 +25,7 @@ def get_batch(db: Session, user: User, batch_id: int) -> Batch:
 
 
 def has_batches(db: Session, user: User) -> bool:
-    return bool(db.scalar(sa.select(sa.exists().where(at_sites_of(user, Batch.site_id)))))
+    return db.scalar(batches_of(user).limit(1)) is not None
 
 
 def lines_of(batch: Batch) -> sa.Select[Line]:

@@ -29,8 +29,9 @@ def sector(direction: int) -> str:
     return SECTORS[round(direction / 45) % len(SECTORS)]
 
 
-def sectors(directions: Iterable[int]) -> list[str]:
-    return list(dict.fromkeys(map(sector, directions)))
+def sectors(directions: Iterable[int]) -> str:
+    names = dict.fromkeys(map(sector, directions))
+    return "In every sector" if len(names) == len(SECTORS) else ", ".join(names).capitalize() or "None"
 
 
 def highest_risk(photographs: Sequence[PhotographView]) -> PhotographView:
