@@ -45,7 +45,7 @@ def test_from_the_first_run_to_a_rim_profile(installation, page):
 
     page.get_by_role("link", name="Upload", exact=True).click()
     page.wait_for_url("**/upload")
-    page.get_by_label("Patient id").fill("007")
+    page.get_by_label("Only if all the files are of one patient").fill("007")
     when_files_are_dropped(page, {"глаз.jpg": fundus("R"), "b.jpg": fundus("L"), "notes.txt": b"words"})
     expect(page.get_by_role("alert")).to_contain_text("missing field")
     page.get_by_label("Visit date").fill("2024-03-01")
@@ -57,7 +57,7 @@ def test_from_the_first_run_to_a_rim_profile(installation, page):
     expect(page.get_by_role("heading", level=1)).to_contain_text("Patient 007")
     then_the_eye_has_a_rim_profile(page, "Right eye")
     then_the_eye_has_a_rim_profile(page, "Left eye")
-    page.get_by_label("Outlines").and_(page.get_by_role("checkbox")).uncheck()
+    page.get_by_role("checkbox", name="Outlines").uncheck()
     expect(page.locator("polygon.disc").first).to_be_hidden()
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -22,6 +23,10 @@ embedded = pytest.mark.parametrize("stack", ["embedded"])
 
 def rows(text):
     return list(csv.DictReader(io.StringIO(text)))
+
+
+def only_child(pid):
+    return int(subprocess.check_output(["pgrep", "-P", str(pid)]))
 
 
 def test_upload_gives_the_same_rows_as_score(installation, shared_data, tmp_path):
@@ -79,6 +84,17 @@ def test_killing_serve_in_the_middle_of_a_batch_loses_nothing(installation, clin
     assert second.wait() == 0
     with pytest.raises(requests.ConnectionError):
         requests.get(f"{installation.url}/healthz")
+
+
+def test_work_goes_on_after_an_idle_pool_process_is_killed(installation, clinic, admin):
+    worker = installation.start("worker", "--jobs", 1)
+    admin.upload({"a.jpg": fundus("R")})
+    eventually(lambda: clinic.rows(Analysis))
+
+    os.kill(only_child(only_child(worker.pid)), signal.SIGKILL)
+    admin.upload({"b.jpg": fundus("L")})
+
+    assert eventually(lambda: clinic.rows(Analysis, photograph_id=2))
 
 
 @embedded

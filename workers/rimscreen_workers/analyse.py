@@ -20,7 +20,7 @@ from rimscreen_models.pictures import Picture, decode
 from rimscreen_models.results import Refused
 
 JOBS_PER_CLAIM = 4
-SECONDS_PER_TASK = 20
+SECONDS_PER_TASK = 5  # and so, about how long a busy worker takes to stop
 LONGEST_SIDES: dict[PictureSize, int] = {"view": 3200, "thumbnail": 160}
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,9 @@
 """The Celery app."""
 
+import logging
 from functools import cache
+
+from sqlalchemy.exc import OperationalError
 
 from rimscreen.broker import ANALYSE, Broker
 from rimscreen.programme import Programme
@@ -9,6 +12,8 @@ from rimscreen_models.analyser import Analyser
 from rimscreen_workers.analyse import work
 
 SECONDS_BEFORE_A_TASK_IS_KILLED = 150
+
+log = logging.getLogger(__name__)
 
 app = Broker(load_settings()).celery
 app.conf.update(
@@ -28,7 +33,10 @@ def _loaded() -> tuple[Programme, Analyser]:
 
 
 def analyse() -> None:
-    work(*_loaded())
+    try:
+        work(*_loaded())
+    except OperationalError as outage:
+        log.warning("Cannot claim jobs: %s", outage.orig)
 
 
 app.task(name=ANALYSE)(analyse)

@@ -1,6 +1,7 @@
 """One batch, from the sender's side of the API."""
 
 import os
+import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from rimscreen_models.progress import counting
 from rimscreen_models.table import Result, shown
 
 FILES_AT_ONCE = 3
+SECONDS_OF_SILENCE = 60
 STATUSES = ("accepted", "duplicate", "refused", "held", "skipped")
 
 
@@ -39,7 +41,11 @@ class Sender:
     def wait(self) -> None:
         pending = self.batch["pending"]
         for left in counting(range(pending - 1, -1, -1), "Analysing"):
+            remark_at = time.monotonic() + SECONDS_OF_SILENCE
             while self.batch["pending"] > left:
+                if time.monotonic() > remark_at:
+                    print(f"Still waiting for {left + 1}. The workers are busy or stopped.", file=sys.stderr)
+                    remark_at += SECONDS_OF_SILENCE
                 time.sleep(min(0.1 + left / 100, 2))
                 self.batch = self.client.call("GET", self.path)
 

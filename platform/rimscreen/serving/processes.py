@@ -66,6 +66,7 @@ def supervise(children: Sequence[Child], sweep: Callable[[], None] | None = None
                 sweep()
             stopping.wait(SECONDS_BETWEEN_SWEEPS)
     finally:
+        print("Stopping.", file=sys.stderr)
         deadline = time.monotonic() + SECONDS_TO_STOP
         for child in children:
             child.process.terminate()
@@ -80,10 +81,15 @@ def start_as_child() -> None:
 
     def stop_with_parent() -> None:
         os.read(0, 1)
-        os.killpg(0, signal.SIGKILL)
+        end_child()
 
     _log_to_stderr()
     threading.Thread(target=stop_with_parent, daemon=True).start()
+
+
+def end_child() -> None:
+    """Ends this child and all that it started. Its parent, if alive, starts another."""
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _log_to_stderr() -> None:
