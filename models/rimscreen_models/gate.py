@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from rimscreen_models.sighting import Look, Sighting, sigmoid
-from rimscreen_models.views import Floats, View
+from rimscreen_models.views import Floats, Pixels, View
 
 NOT_COLOUR = (
     "The picture is grey, as red-free, infrared and angiogram pictures are. Send a colour photograph."
@@ -21,13 +21,17 @@ CUT_OFF = "Part of the disc is cut off. Retake the photograph with the disc near
 
 DARK = 22  # of 255, in the brightest channel
 FEWEST_PIXELS = 30
-MOST_AT_EDGE = 0.16
+MOST_AT_EDGE = 0.18
+FAINTEST_VESSELS = 2.2  # grey levels; below this, a disc behind a cataract shows no cup
 
 
 def reason_ungradable(sighting: Sighting) -> str | None:
     overview = sighting.overview[::3, ::3]
     if np.percentile(overview.max(axis=2), 99.5) < DARK:
         return TOO_DARK
+    washed_out = np.median(overview[16:48, 16:48].min(axis=2)) > 200
+    if sighting.field is None and washed_out and sighting.fundus > 0:
+        return WASHED_OUT
     if sighting.field is None:
         return NOT_COLOUR if sighting.fundus > 0 else NOT_FUNDUS
     look = sighting.look
@@ -38,7 +42,7 @@ def reason_ungradable(sighting: Sighting) -> str | None:
         return _fault_of_disc(sighting, look)
     if red < 2 * DARK:
         return TOO_DARK
-    if np.median(overview[16:48, 16:48].min(axis=2)) > 200:
+    if washed_out:
         return WASHED_OUT
     return BLURRED if sighting.disc_chance > 0.5 else NO_DISC
 
@@ -47,13 +51,13 @@ def _fault_of_disc(sighting: Sighting, look: Look) -> str | None:
     assert look.outlines and sighting.field is not None
     disc = np.array(look.outlines.disc)
     view = View.around(disc)
-    close_up = view.cut(sighting.pixels, 64)[12:52, 12:52].reshape(-1, 3)
+    close_up = view.cut(sighting.pixels, 64)[6:58, 6:58].reshape(-1, 3)
     red, green, blue = np.median(close_up, axis=0)
     if share_at_edge(disc, sighting.field) > MOST_AT_EDGE:
         return CUT_OFF
     if np.percentile(close_up.max(axis=1), 95) < DARK:
         return TOO_DARK
-    if np.mean(close_up[:, 1] > 250) > 0.85:
+    if np.mean(close_up[:, 1] > 250) > 0.8:
         return WASHED_OUT
     if blue > 1.08 * red or green > 1.4 * red:
         return FALSE_COLOUR
@@ -61,13 +65,26 @@ def _fault_of_disc(sighting: Sighting, look: Look) -> str | None:
         return WIDEFIELD
     if view.side < FEWEST_PIXELS:
         return TOO_SMALL
+    if vessel_depth(look.crop) < FAINTEST_VESSELS:
+        return BLURRED if green > 2 * DARK else TOO_DARK
     return None
+
+
+def vessel_depth(crop: Pixels) -> float:
+    """How much darker the vessels on the disc are than the tissue beside them."""
+    green = cv2.GaussianBlur(crop[24:-24, 24:-24, 1].astype(np.float32), (0, 0), 1.5)
+    depth = cv2.morphologyEx(
+        green, cv2.MORPH_BLACKHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (21, 21))
+    )
+    return float(np.percentile(depth[24:-24, 24:-24], 90))
 
 
 def share_at_edge(disc: Floats, field: Floats) -> float:
     """How much of the outline runs along the field's edge or past it: a cut disc's may do either."""
     near, edge = 0.015 * View.around(disc).side, field.astype(np.float32)
-    return float(np.mean([cv2.pointPolygonTest(edge, point, True) < near for point in disc.tolist()]))
+    at_edge = [cv2.pointPolygonTest(edge, point, True) < near for point in disc.tolist()]
+    height = (disc[:, 1] - disc[:, 1].mean()) / (np.ptp(disc[:, 1]) / 2)
+    return float(np.average(at_edge, weights=0.85 + 0.3 * height**2))  # the poles matter most
 
 
 def quality_of(sighting: Sighting, gradable: bool) -> float:

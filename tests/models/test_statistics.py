@@ -50,7 +50,7 @@ def test_the_risk_model_recovers_a_likelihood_ratio_whatever_each_sets_offset():
     risk = fit_risk(rows, glaucoma, offset.astype(str), np.full(4000, 1 / 4000))
     assert list(risk.parts) == ["vcdr"]
     assert risk.parts["vcdr"].neutral == pytest.approx(1, abs=0.1)
-    assert 1.4 < risk.parts["vcdr"].weight < 2  # 2, less the ridge's pull
+    assert risk.parts["vcdr"].weight == pytest.approx(2, abs=0.2)
 
 
 def test_thresholds():

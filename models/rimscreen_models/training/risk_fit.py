@@ -13,8 +13,9 @@ from rimscreen_models.views import Floats
 
 Labels = NDArray[np.integer]
 SENSITIVITY = 0.9
-RIDGE = 0.01  # spreads the weight over the parts, so that a new camera cannot upset the only one that counts
-FOLDS = 5
+# Validation has the training cameras, where appearance alone would win. On other cameras the cup's size
+# holds up better, so a strong ridge spreads the weight.
+BLENDING_RIDGE = 0.05
 
 
 def fit_risk(
@@ -27,23 +28,11 @@ def fit_risk(
     centre, spread = np.ma.filled(np.ma.average(known, 0, weights), 0), known.std(axis=0).filled(1) + 1e-9
     parts = np.nan_to_num((table - centre) / spread)
     members = (np.array(sets)[:, None] == np.unique(sets)).astype(float)
-
-    def held_out_loss(kept: list[int]) -> float:
-        loss, fold_of = 0.0, np.arange(len(parts)) % FOLDS
-        for fold in range(FOLDS):
-            slopes, intercepts = _logistic(parts[:, kept], members, glaucoma, weights * (fold_of != fold))
-            loss += _loss(
-                parts[:, kept] @ slopes + members @ intercepts, glaucoma, weights * (fold_of == fold)
-            )
-        return loss
-
-    kept = list(range(len(names)))
-    while len(kept) > 1:
-        fewer = min(([part for part in kept if part != dropped] for dropped in kept), key=held_out_loss)
-        if held_out_loss(fewer) > held_out_loss(kept) + 1e-4:
-            break
-        kept = fewer
-    slopes, intercepts = _logistic(parts[:, kept], members, glaucoma, weights)
+    blend, _ = _logistic(parts, members, glaucoma, weights, BLENDING_RIDGE)
+    kept = np.flatnonzero(blend >= 0.05 * blend.max())
+    # The ridge also shrinks the odds, so their scale is fitted again without it.
+    scale, intercepts = _logistic((parts[:, kept] @ blend[kept])[:, None], members, glaucoma, weights, 1e-3)
+    slopes = scale * blend[kept]
     # A new camera gets the mean intercept. It is folded into the neutral values, so the parts add up.
     shift = float(weights @ members @ intercepts / slopes.sum())
     return RiskModel(
@@ -70,10 +59,12 @@ def _loss(logits: Floats, glaucoma: Labels, weights: Floats) -> float:
     return float(-weights @ log_expit(np.where(glaucoma, logits, -logits)))
 
 
-def _logistic(parts: Floats, members: Floats, glaucoma: Labels, weights: Floats) -> tuple[Floats, Floats]:
+def _logistic(
+    parts: Floats, members: Floats, glaucoma: Labels, weights: Floats, penalty: float
+) -> tuple[Floats, Floats]:
     """No slope is negative: a larger cup must never argue against glaucoma."""
     design, count = np.hstack([parts, members]), parts.shape[1]
-    ridge = np.r_[np.full(count, RIDGE), np.full(members.shape[1], 1e-4)]
+    ridge = np.r_[np.full(count, penalty), np.full(members.shape[1], 1e-4)]
 
     def objective(terms: Floats) -> tuple[float, Floats]:
         logits = design @ terms

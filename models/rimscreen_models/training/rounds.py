@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from rimscreen_models.analyser import seen_eye
 from rimscreen_models.backends import Networks, load_networks
-from rimscreen_models.gate import reason_ungradable
+from rimscreen_models.gate import reason_ungradable, vessel_depth
 from rimscreen_models.progress import counting
 from rimscreen_models.results import Eye, Outlines
 from rimscreen_models.sighting import sight
@@ -35,7 +35,7 @@ class Round:
 ROUNDS = (
     Round({"locator": 700, "effunet": 600}, 4e-3, 0.15, 0.0),
     Round({"locator": 1500, "effunet": 2000}, 3e-3, 0.45, 0.0),
-    Round({"locator": 2500, "effunet": 5000}, 2.5e-3, 0.45, 0.3),
+    Round({"locator": 2000, "effunet": 5500}, 2.5e-3, 0.45, 0.3),
 )
 
 
@@ -108,7 +108,12 @@ def _own_label(networks: Networks, specimen: Specimen) -> tuple[Outlines | None,
         return None, specimen.eye
     (sighting,) = sight(networks, [specimen.pixels])
     look = sighting.look
-    if look is None or look.doubt > MOST_DOUBT or look.readable < 3 or reason_ungradable(sighting):
+    if (
+        look is None
+        or look.doubt > MOST_DOUBT
+        or vessel_depth(look.crop) < 3.5
+        or reason_ungradable(sighting)
+    ):
         return None, specimen.eye
     eye, confidence = seen_eye(sighting)
     if confidence < 0.85:

@@ -41,7 +41,7 @@ class Specimen:
         mask = mask_of(outlines, fine, fine)
         planes = np.stack([mask >= RIM, mask >= CUP]).astype(np.float32)
         rows = planes[:, ::2] + planes[:, 1::2]
-        return np.asarray(rows[..., ::2] + rows[..., 1::2]) / 4
+        return np.asarray((rows[..., ::2] + rows[..., 1::2]) / 4)
 
 
 def load(example: Example) -> Specimen:
