@@ -1,5 +1,6 @@
 """Running the networks: ONNX Runtime on a CPU, PyTorch on CUDA."""
 
+import os
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -38,6 +39,7 @@ def load_networks(folder: Path, device: str = "cpu") -> Networks:
 
 
 def onnx_network(path: Path) -> Network:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it would report its use to its maker
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

@@ -1,6 +1,5 @@
 """The `rimscreen` command. Each command imports what it needs when it runs, so `score` starts fast."""
 
-import os
 import sys
 
 import typer
@@ -24,8 +23,6 @@ app.add_typer(account_commands.app)
 
 
 def main() -> None:
-    # ONNX Runtime would otherwise report its use to its maker. Child processes inherit this.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         app()
     except Problem as problem:

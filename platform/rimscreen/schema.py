@@ -5,14 +5,11 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-import rimscreen.accounts.tables
-import rimscreen.analysis.tables
-import rimscreen.audit.tables
-import rimscreen.intake.tables
-import rimscreen.studies.tables  # noqa: F401
+from rimscreen import features
 from rimscreen.database import Database, Table
 from rimscreen.problems import Problem
 
+features.modules("tables")
 metadata = Table.metadata
 
 

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,23 +9,15 @@ from rimscreen_models.scorer import Scorer
 
 
 @pytest.fixture(scope="session")
-def research():
-    folder = Path(__file__).parents[3] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("The research photographs are not in ../shared/data.")
-    return folder
-
-
-@pytest.fixture(scope="session")
 def retina():
     """scikit-image's CC0 photograph of a left eye."""
     return data.retina()
 
 
 @pytest.fixture(scope="session")
-def fundus(research):
+def fundus(shared_data):
     """A camera's photograph of a right eye, whose cup is wider than it is tall."""
-    return np.asarray(Image.open(research / "camera" / "origa-009.jpg").reduce(2))
+    return np.asarray(Image.open(shared_data / "camera" / "origa-009.jpg").reduce(2))
 
 
 @pytest.fixture(scope="session")

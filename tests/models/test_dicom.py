@@ -172,8 +172,8 @@ def test_identity(pixels, character_set, name):
     assert (found.birth_date, found.visit_date) == (None, date(2024, 3, 1))
 
 
-def test_real_cameras(scorer, research):
-    fundus = scorer.score(research / "dicom" / "visucam-fundus-right.dcm")
+def test_real_cameras(scorer, shared_data):
+    fundus = scorer.score(shared_data / "dicom" / "visucam-fundus-right.dcm")
     assert (fundus.status, fundus.eye, fundus.eye_source) == ("scored", "R", "dicom")
-    outside = scorer.score(research / "dicom" / "iolmaster-external-eye.dcm")
+    outside = scorer.score(shared_data / "dicom" / "iolmaster-external-eye.dcm")
     assert (outside.status, outside.assessment) == ("ungradable", None)

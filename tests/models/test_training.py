@@ -20,10 +20,10 @@ torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="module")
-def small_set(research, tmp_path_factory):
+def small_set(shared_data, tmp_path_factory):
     """Some of ORIGA's training pictures at half size, with a test row whose file would fail if read."""
     folder = tmp_path_factory.mktemp("sets") / "small"
-    with (research / "origa" / "labels.csv").open() as file:
+    with (shared_data / "origa" / "labels.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "train"]
     rows = [row for glaucoma in "01" for row in [row for row in rows if row["glaucoma"] == glaucoma][:12]]
     for kind, suffix, method in (
@@ -32,7 +32,7 @@ def small_set(research, tmp_path_factory):
     ):
         (folder / kind).mkdir(parents=True)
         for name in (row["file"].replace(".jpg", suffix) for row in rows):
-            whole = cv2.imread(str(research / "origa" / kind / name), cv2.IMREAD_UNCHANGED)
+            whole = cv2.imread(str(shared_data / "origa" / kind / name), cv2.IMREAD_UNCHANGED)
             cv2.imwrite(str(folder / kind / name), cv2.resize(whole, (640, 426), interpolation=method))
     lines = [f"{row['file']},train,{row['eye']},{row['glaucoma']}" for row in rows]
     (folder / "labels.csv").write_text("\n".join(["file,split,eye,glaucoma", *lines, "secret.jpg,test,R,1"]))

@@ -35,6 +35,14 @@ def may_read_reports(user: User) -> bool:
     return user.role in ("manager", "admin")
 
 
+def may_settle_identities(user: User) -> bool:
+    return user.role in ("manager", "admin")
+
+
+def may_grade(user: User) -> bool:
+    return user.role in ("grader", "senior", "admin")
+
+
 def may_administer(user: User) -> bool:
     return user.role == "admin"
 

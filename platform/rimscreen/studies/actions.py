@@ -7,9 +7,10 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
 from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.audit.actions import Actor, record
+from rimscreen.audit.actions import Actor
 from rimscreen.database import lock, now
 from rimscreen.intake.tables import Batch
+from rimscreen.review.rounds import start_round
 from rimscreen.studies.tables import EyeSource, Photograph, Placement, Round, Study
 from rimscreen_models.results import Eye
 
@@ -66,11 +67,3 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
             study.state = "ready"
             if placements[study.id] != pinned.get(study.id):
                 start_round(db, actor, study, placements[study.id])
-
-
-def start_round(db: Session, actor: Actor, study: Study, placement_ids: list[int]) -> None:
-    study.round_number += 1
-    if study.outcome != "refer":  # which stays in force until a senior withdraws it
-        study.outcome = None
-    db.add(Round(study_id=study.id, number=study.round_number, placement_ids=placement_ids))
-    record(db, actor, "round_started", study.id, round=study.round_number)

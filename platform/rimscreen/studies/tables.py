@@ -93,6 +93,7 @@ class Study(Table):
     state: Mapped[StudyState] = mapped_column(default="analysing")
     round_number: Mapped[int] = mapped_column(default=0)  # of the latest round; 0 before the first
     outcome: Mapped[Outcome | None]
+    absent_eye: Mapped[Eye | None]  # as the clinic reported it; it counts only once a grader confirms it
 
     site: Mapped[Site] = relationship()
     patient: Mapped[Patient | None] = relationship()

@@ -10,32 +10,16 @@ from jinja2 import StrictUndefined
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
 
-from rimscreen.accounts import login_pages, permissions
-from rimscreen.accounts import pages as account_pages
+from rimscreen import features
+from rimscreen.accounts import permissions
 from rimscreen.accounts.tables import SigningKey
 from rimscreen.database import MAX_ID
-from rimscreen.intake import api as intake_api
-from rimscreen.intake import pages as intake_pages
 from rimscreen.programme import Programme
-from rimscreen.reports import api as report_api
-from rimscreen.studies import api as study_api
 from rimscreen.studies import charts
-from rimscreen.studies import pages as study_pages
 from rimscreen.web import current, formats
 from rimscreen.web.access import check_access, public, requires
 from rimscreen.web.errors import handle_errors
 
-PAGES = [
-    login_pages.blueprint,
-    account_pages.blueprint,
-    intake_pages.blueprint,
-    study_pages.blueprint,
-]
-APIS = [
-    intake_api.blueprint,
-    study_api.blueprint,
-    report_api.blueprint,
-]
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -94,10 +78,10 @@ def create_app(programme: Programme | None = None) -> APIFlask:
     app.teardown_request(_close_reader)
     app.get("/")(app.doc(hide=True)(home))
     app.get("/healthz")(app.doc(hide=True)(health))
-    for blueprint in PAGES:
-        app.register_blueprint(blueprint)
-    for api in APIS:
-        app.register_blueprint(api, url_prefix="/api/v1")
+    for pages in features.modules("*pages"):
+        app.register_blueprint(pages.blueprint)
+    for api in features.modules("*api"):
+        app.register_blueprint(api.blueprint, url_prefix="/api/v1")
     return app
 
 

@@ -1,0 +1,8 @@
+"""Add manifests and changes of identity."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass
