@@ -63,9 +63,8 @@ def through_the_command(files: list[Path], count: int = 1000) -> None:
         for number in range(count):
             shutil.copyfile(files[number % len(files)], Path(folder, f"{number}.jpg"))
         for jobs in sorted({1, os.cpu_count() or 1}):
-            print(
-                f"score --jobs {jobs}: {count / seconds(score, folder, '--jobs', jobs):.1f} photographs a second"
-            )
+            rate = count / seconds(score, folder, "--jobs", jobs)
+            print(f"score --jobs {jobs}: {rate:.1f} photographs a second")
 
 
 if __name__ == "__main__":
