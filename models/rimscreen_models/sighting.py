@@ -8,10 +8,11 @@ import numpy as np
 
 from rimscreen_models.backends import Network, Networks
 from rimscreen_models.results import Outlines
-from rimscreen_models.tracing import trace
+from rimscreen_models.tracing import smooth, trace
 from rimscreen_models.views import CROP_DISCS, VIEW_SIZE, Floats, Pixels, View, find_field
 
 MOST_LOOKS = 3
+DISC_HARMONICS = 3
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ def _outlines(disc_map: Floats, cup_map: Floats, view: View) -> Outlines | None:
     disc = trace(disc_map)
     if disc is None or np.ptp(disc, axis=0).min() < VIEW_SIZE / 10:
         return None
+    # Ripples in a disc's edge come from vessels crossing it. The cup is left alone: its notches are real.
+    disc = smooth(disc, DISC_HARMONICS)
     within = cv2.fillPoly(np.zeros(disc_map.shape, np.uint8), [disc.astype(np.int32)], 1)
     cup = trace(np.minimum(cup_map, disc_map) * cv2.dilate(within, np.ones((5, 5), np.uint8)))
     return Outlines(

@@ -34,6 +34,13 @@ def trace(chance: Floats) -> Floats | None:
     return np.asarray(centre + 0.5 + rays * radius[:, None])
 
 
+def smooth(outline: Floats, harmonics: int) -> Floats:
+    """The outline without ripples finer than that harmonic."""
+    spectrum = np.fft.rfft(outline, axis=0)
+    spectrum[harmonics + 1 :] = 0
+    return np.fft.irfft(spectrum, len(outline), axis=0)
+
+
 def outlines_of(mask: Pixels) -> Outlines | None:
     """The outlines of a mask of 0 background, 1 rim and 2 cup."""
     disc, cup = (trace((mask >= level).astype(np.float32)) for level in (RIM, CUP))
