@@ -7,21 +7,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image
 from sqlalchemy.exc import OperationalError
 
 from rimscreen.analysis import actions, jobs
-from rimscreen.analysis.keys import PictureSize, original_key, picture_key
+from rimscreen.analysis.keys import original_key, picture_key
 from rimscreen.database import Database
 from rimscreen.problems import Problem, Unavailable
 from rimscreen.programme import Programme
 from rimscreen_models.analyser import Analyser
-from rimscreen_models.pictures import Picture, decode
+from rimscreen_models.pictures import decode
 from rimscreen_models.results import Refused
+from rimscreen_workers.pictures import pictures_of
 
 JOBS_PER_CLAIM = 4
 SECONDS_PER_TASK = 5  # and so, about how long a busy worker takes to stop
-LONGEST_SIDES: dict[PictureSize, int] = {"view": 3200, "thumbnail": 160}
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +47,11 @@ def work(programme: Programme, analyser: Analyser) -> None:
 
 def _run(programme: Programme, analyser: Analyser, job: jobs.Claimed) -> None:
     try:
-        picture = decode(programme.objects.get(original_key(job.sha256)))
+        original = programme.objects.get(original_key(job.sha256))
+        picture = decode(original)
         reading = analyser.read(picture)
-        _store_pictures(programme, job.sha256, picture)
+        for size, jpeg in pictures_of(original, picture):
+            programme.objects.put(picture_key(job.sha256, size), io.BytesIO(jpeg))
         actions.save_reading(programme, job, reading)
     except (Unavailable, OperationalError):
         raise
@@ -61,16 +62,6 @@ def _run(programme: Programme, analyser: Analyser, job: jobs.Claimed) -> None:
         log.exception("Job %d failed", job.job_id)
         with programme.database.write() as db:
             actions.save_crash(db, job, str(error) if isinstance(error, Problem) else jobs.CRASHED)
-
-
-def _store_pictures(programme: Programme, sha256: str, picture: Picture) -> None:
-    image = Image.fromarray(picture.pixels)
-    for size, longest_side in LONGEST_SIDES.items():
-        image.thumbnail((longest_side, longest_side), Image.Resampling.BILINEAR)
-        file = io.BytesIO()
-        # Full chroma: a cup's edge is mostly a change of colour.
-        image.save(file, "JPEG", quality=90, subsampling="4:4:4")
-        programme.objects.put(picture_key(sha256, size), file)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-PictureSize = Literal["view", "thumbnail"]
+PictureSize = Literal["full", "view", "thumbnail"]
 
 
 def original_key(sha256: str) -> str:

@@ -28,7 +28,7 @@ def show(study_id: int) -> str:
     return render_template("studies/study.html", study=view_study(study_id))
 
 
-@blueprint.get("/photographs/<id:photograph_id>/<any(view, thumbnail):size>.jpg")
+@blueprint.get("/photographs/<id:photograph_id>/<any(view, full, thumbnail):size>.jpg")
 @requires(may_read_studies)
 def picture(photograph_id: int, size: PictureSize) -> Response:
     photograph = queries.get_photograph(current.reader(), current.user(), photograph_id)
