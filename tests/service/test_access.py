@@ -135,7 +135,9 @@ def test_a_list_takes_as_many_queries_for_many_rows_as_for_one(clinic, admin, st
         return len(queries)
 
     one = cost(1)
-    assert cost(admin.upload({f"{number}.jpg": fundus(number=number) for number in range(5)})) == one
+    batch_id = admin.upload({f"{number}.jpg": fundus(number=number) for number in range(5)})
+    clinic.analyse()
+    assert cost(batch_id) == one
 
 
 def test_the_api_is_described_and_its_errors_have_one_shape(clinic, admin):

@@ -27,7 +27,7 @@ def may_read_studies(user: User) -> bool:
 
 
 def may_see_scores(user: User) -> bool:
-    """Outlines, measurements and risk. Graders do not, so that their judgement stays their own."""
+    """Outlines, measurements and risk, without first giving an impression."""
     return user.role in ("manager", "admin")
 
 
@@ -41,6 +41,15 @@ def may_settle_identities(user: User) -> bool:
 
 def may_grade(user: User) -> bool:
     return user.role in ("grader", "senior", "admin")
+
+
+def may_arbitrate(user: User) -> bool:
+    """And amend outcomes, and settle flags."""
+    return user.role in ("senior", "admin")
+
+
+def may_oversee_queue(user: User) -> bool:
+    return user.role in ("senior", "manager", "admin")
 
 
 def may_administer(user: User) -> bool:

@@ -3,11 +3,17 @@
 from datetime import date
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from rimscreen.accounts.permissions import may_see_scores
 from rimscreen.accounts.tables import User
 from rimscreen.programme import Programme
+from rimscreen.review.entries import ProtocolName
+from rimscreen.review.histories import History, history_of
+from rimscreen.review.masking import Sight, sight_of
+from rimscreen.review.outlines import reassess
+from rimscreen.review.sightings import seen_through, session_of
+from rimscreen.review.tables import Correction, Progress
+from rimscreen.review.views import CorrectionView, DecisionView, FlagView, GradeView, present_grade
 from rimscreen.studies.tables import EyeSource, Outcome, Photograph, Study, StudyState
 from rimscreen_models.assessment import assess
 from rimscreen_models.results import Assessment, Eye, Outlines, Reading
@@ -28,6 +34,7 @@ class PhotographView(BaseModel):
     # Only for those who may see scores.
     outlines: Outlines | None = None
     assessment: Assessment | None = None
+    corrections: list[CorrectionView] = Field(default_factory=list, description="Each grader's latest.")
 
 
 class PatientView(BaseModel, from_attributes=True):
@@ -47,9 +54,27 @@ class StudyView(BaseModel):
     outcome: Outcome | None
     eyes: dict[Eye, list[PhotographView]]  # the best gradable photograph first
     unknown_eye: list[PhotographView]
+    absent_eye: Eye | None = Field(description="As the clinic reported it. A grader must confirm it.")
+    round: int
+    final: bool = Field(description="False while a referral from an earlier round stands.")
+    protocol: ProtocolName | None = None
+    # Until the outcome is final, a grader sees only their own grades, and none of the rest.
+    grades: list[GradeView] = Field(default_factory=list)
+    stage: Progress | None = None
+    second_chance: float | None = Field(None, description="The chance that it had of a second reading.")
+    decisions: list[DecisionView] = Field(default_factory=list)
+    flags: list[FlagView] = Field(default_factory=list)
 
 
 def present_photograph(programme: Programme, photograph: Photograph, *, scores: bool) -> PhotographView:
+    """For a user whose role shows them scores, or does not. Seeing one is recorded."""
+    view = _photograph(programme, photograph, scores)
+    if view.assessment:
+        seen_through(session_of(photograph)).photograph_ids.add(photograph.id)
+    return view
+
+
+def _photograph(programme: Programme, photograph: Photograph, scores: bool) -> PhotographView:
     view = PhotographView(id=photograph.id, camera=photograph.camera)
     if placement := photograph.placement:
         view.study_id, view.eye, view.eye_source = placement.study_id, placement.eye, placement.eye_source
@@ -71,19 +96,30 @@ def present_photograph(programme: Programme, photograph: Photograph, *, scores: 
     return view
 
 
-def present_study(programme: Programme, user: User, study: Study) -> StudyView:
-    photographs = sorted(
-        (
-            present_photograph(programme, placement.photograph, scores=may_see_scores(user))
-            for placement in study.placements
-        ),
-        key=lambda view: (view.status != "scored", -(view.quality or 0)),
-    )
+def present_study(programme: Programme, user: User, study: Study, *, as_grader: bool = False) -> StudyView:
+    history = history_of(study, user)
+    sight = sight_of(user, study, history, as_grader=as_grader)
+    corrections = [one for one in history.corrections if sight.others or one.grader_id == user.id]
+    photographs = []
+    for placement in study.placements:
+        photograph = placement.photograph
+        if sight.by_role:
+            shown = present_photograph(programme, photograph, scores=True)
+        else:
+            shown = _photograph(programme, photograph, sight.scores)
+        latest = {one.grader_id: one for one in corrections if one.photograph_id == photograph.id}
+        shown.corrections = [
+            _correction(programme, user, photograph, shown, one)
+            for one in latest.values()
+            if one.turned or one.outlines
+        ]
+        photographs.append(shown)
+    photographs.sort(key=lambda view: (view.status != "scored", -(view.quality or 0)))
 
     def of(eye: Eye | None) -> list[PhotographView]:
         return [view for view in photographs if view.eye == eye]
 
-    return StudyView(
+    view = StudyView(
         id=study.id,
         site=study.site.name,
         patient=PatientView.model_validate(study.patient) if study.patient else None,
@@ -92,4 +128,38 @@ def present_study(programme: Programme, user: User, study: Study) -> StudyView:
         outcome=study.outcome,
         eyes={"R": of("R"), "L": of("L")},
         unknown_eye=of(None),
+        absent_eye=study.absent_eye,
+        round=study.round_number,
+        final=sight.final,
     )
+    if history.gradings:
+        _add_grading(view, user, history, sight)
+    return view
+
+
+def _correction(
+    programme: Programme, user: User, photograph: Photograph, shown: PhotographView, correction: Correction
+) -> CorrectionView:
+    view = CorrectionView(own=correction.grader_id == user.id, turned=correction.turned)
+    if shown.assessment and shown.eye:
+        reading = Reading.model_validate(photograph.analyses[-1].reading)
+        view.outlines = Outlines.model_validate(correction.outlines) if correction.outlines else None
+        view.assessment = reassess(programme, reading, shown.eye, view.outlines, view.turned)
+    return view
+
+
+def _add_grading(view: StudyView, user: User, history: History, sight: Sight) -> None:
+    grading = history.gradings[-1]
+    rounds = {one.id: one.round_number for one in history.gradings}
+    view.protocol = grading.protocol
+    view.grades = [
+        present_grade(grade, rounds[grade.grading_id], tell_stage=sight.others)
+        for grade in history.grades
+        if sight.others or grade.grader_id == user.id
+    ]
+    if sight.others:
+        view.stage, view.second_chance = grading.stage, grading.second_chance
+        view.decisions = [DecisionView.model_validate(one) for one in history.decisions]
+        view.flags = [FlagView.model_validate(one) for one in history.flags]
+        if sight.by_role and grading.waits and (history.grades or history.flags or history.corrections):
+            seen_through(session_of(grading)).grading_ids.add(grading.id)

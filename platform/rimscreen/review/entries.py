@@ -1,0 +1,81 @@
+"""What a grader enters, and the outcome that follows from it. No database."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rimscreen.problems import Problem
+from rimscreen.studies.tables import Outcome
+from rimscreen_models.results import Eye
+
+EYES: dict[Eye, str] = {"R": "right", "L": "left"}
+MAX_TEXT = 2000
+
+ProtocolName = Literal["double", "single", "triage"]
+Verdict = Literal["refer", "no_refer", "ungradable", "absent"]
+Reason = Literal["blurred", "exposure", "media_opacity", "artefact", "disc_not_shown", "other", "missing"]
+Finding = Literal[
+    "rim_thinning_superior",
+    "rim_thinning_inferior",
+    "nerve_fibre_defect_superior",
+    "nerve_fibre_defect_inferior",
+    "circumlinear_baring",
+    "nasalised_vessels",
+    "disc_haemorrhage",
+    "laminar_dots",
+    "large_cup",
+]
+
+
+class Strict(BaseModel):
+    """A misspelt `urgent` must not be dropped in silence."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
+
+
+class EyeEntry(Strict):
+    grade: Verdict = Field(description="`absent` confirms that the eye is lost or prosthetic.")
+    reason: Reason | None = Field(None, description="Why it is ungradable; `other` if not given.")
+    findings: list[Finding] = Field(default_factory=list, max_length=50)
+
+
+class Impression(Strict):
+    eyes: dict[Eye, EyeEntry] = Field(description="An eye with no photograph may be left out.")
+
+
+class Entry(Impression):
+    urgent: bool = False
+    note: str | None = Field(None, max_length=MAX_TEXT, description="An incidental finding.")
+
+
+class Amendment(Impression):
+    reason: str = Field(min_length=1, max_length=MAX_TEXT)
+    round: int | None = Field(None, description="If given, it is refused once the study has another round.")
+
+
+def both_eyes(
+    entered: Mapping[Eye, EyeEntry], photographed: Collection[Eye], scored: Collection[Eye]
+) -> dict[Eye, EyeEntry]:
+    """The entries as they are stored. An eye that nobody could see is never passed as healthy."""
+    eyes = {}
+    for eye, side in EYES.items():
+        entry = entered.get(eye)
+        if entry is None and eye in photographed:
+            raise Problem(f"The {side} eye has a photograph, so it needs a grade.")
+        if entry and entry.grade == "absent" and eye in scored:
+            raise Problem(f"The {side} eye cannot be absent: its photograph shows an optic disc.")
+        if entry is None or (eye not in photographed and entry.grade in ("no_refer", "ungradable")):
+            eyes[eye] = EyeEntry(grade="ungradable", reason="missing")
+        else:
+            reason = (entry.reason or "other") if entry.grade == "ungradable" else None
+            eyes[eye] = EyeEntry(grade=entry.grade, reason=reason)
+        eyes[eye].findings = sorted(set(entry.findings)) if entry else []
+    return eyes
+
+
+def outcome_of(eyes: Mapping[Eye, EyeEntry]) -> Outcome:
+    verdicts = {eyes[eye].grade for eye in EYES}
+    if "refer" in verdicts:
+        return "refer"
+    return "no_refer" if verdicts - {"absent"} == {"no_refer"} else "ungradable"

@@ -1,0 +1,49 @@
+"""What the pathway needs to know of a study's photographs."""
+
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.analysis.tables import Analysis
+from rimscreen.studies.tables import Placement
+from rimscreen_models.results import Eye
+
+
+@dataclass
+class Evidence:
+    photographed: set[Eye] = field(default_factory=set)
+    scored: set[Eye] = field(default_factory=set)
+    analysis_ids: list[int] = field(default_factory=list)
+    risk: float = 0  # the highest
+    doubtful: bool = False  # a photograph suggests referral, is flagged or has no score
+
+
+def evidence_of(db: Session, study_id: int) -> Evidence:
+    rows = db.execute(
+        sa.select(
+            Placement.id,
+            Placement.eye,
+            Analysis.id.label("analysis_id"),
+            Analysis.eye.label("analysed_as"),
+            Analysis.risk,
+            Analysis.suggestion,
+            Analysis.assessment["flags"].label("flags"),
+        )
+        .outerjoin(Analysis, Analysis.photograph_id == Placement.photograph_id)
+        .where(Placement.study_id == study_id, Placement.replaced_at.is_(None))
+        .order_by(Analysis.id)
+    )
+    evidence = Evidence()
+    for latest in {row.id: row for row in rows}.values():
+        if latest.eye:
+            evidence.photographed.add(latest.eye)
+        if latest.analysis_id:
+            evidence.analysis_ids.append(latest.analysis_id)
+        if latest.risk is not None:
+            evidence.scored.add(latest.eye)
+            evidence.risk = max(evidence.risk, latest.risk)
+        # A score made for the other eye no longer vouches for this one.
+        if latest.suggestion != "no_refer" or latest.flags or latest.analysed_as != latest.eye:
+            evidence.doubtful = True
+    return evidence
