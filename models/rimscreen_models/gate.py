@@ -84,7 +84,7 @@ def share_at_edge(disc: Floats, field: Floats) -> float:
     near, edge = 0.015 * View.around(disc).side, field.astype(np.float32)
     at_edge = [cv2.pointPolygonTest(edge, point, True) < near for point in disc.tolist()]
     height = (disc[:, 1] - disc[:, 1].mean()) / (np.ptp(disc[:, 1]) / 2)
-    return float(np.average(at_edge, weights=0.85 + 0.3 * height**2))  # the poles matter most
+    return float(np.average(at_edge, weights=0.75 + 0.5 * height**2))  # the poles matter most
 
 
 def quality_of(sighting: Sighting, gradable: bool) -> float:
