@@ -53,8 +53,9 @@ def set_password(kind: TokenKind, secret: str) -> ResponseReturnValue:
     problem = None
     if request.method == "POST":
         name, password = request.form.get("name", ""), request.form["password"]
+        alone = request.form.get("protocol") == "single"
         try:
-            start_session(logins.use_link(current.programme().database, kind, secret, password, name))
+            start_session(logins.use_link(current.programme().database, kind, secret, password, name, alone))
             return redirect(url_for("home"))
         except Problem as error:
             problem = error

@@ -15,6 +15,7 @@ from rimscreen.accounts.tables import LoginAttempt, SigningKey, Token, TokenKind
 from rimscreen.audit.actions import record
 from rimscreen.database import Database, lock, now
 from rimscreen.problems import NotFound, Problem, Throttled, Unauthenticated
+from rimscreen.review.protocols import change_rules, rules_in_force
 
 MIN_PASSWORD_LENGTH = 10
 THROTTLE_MINUTES = 15
@@ -55,8 +56,13 @@ def open_link(db: Session, kind: TokenKind, secret: str) -> Token:
     return token
 
 
-def use_link(database: Database, kind: TokenKind, secret: str, password: str, name: str = "") -> str:
-    """Sets the password of the invited user, or on the first run, of a new administrator `name`."""
+def use_link(
+    database: Database, kind: TokenKind, secret: str, password: str, name: str = "", alone: bool = False
+) -> str:
+    """Sets the password of the invited user, or on the first run, of a new administrator `name`.
+
+    An administrator who will grade `alone` gets single grading.
+    """
     if len(password) < MIN_PASSWORD_LENGTH:
         raise Problem(f"The password needs at least {MIN_PASSWORD_LENGTH} characters.")
     password_hash = _hasher.hash(password)
@@ -65,6 +71,8 @@ def use_link(database: Database, kind: TokenKind, secret: str, password: str, na
         token = open_link(db, kind, secret)
         user = token.user or add_user(db, "visitor", name, "admin")
         user.password_hash = password_hash
+        if kind == "first_run" and alone:
+            change_rules(db, user, rules_in_force(db).model_copy(update={"name": "single"}))
         tokens.revoke(db, Token.kind == kind, Token.user_id == token.user_id)
         tokens.revoke(db, Token.kind == "login", Token.user_id == user.id)
         db.execute(sa.delete(LoginAttempt).where(LoginAttempt.name_digest == tokens.digest(user.name)))

@@ -39,6 +39,7 @@ def raise_flag(db: Session, user: User, review: Review, causes: list[Cause], not
 def open_flag(db: Session, user: User, flag_id: int) -> Flag:
     """Shows the senior the graders' work on the study, so they can no longer grade it blind."""
     flag = _lock_flag(db, user, flag_id)
+    record(db, user, "study_viewed", flag.study_id, flag_id=flag.id)
     for grading in lock(db, Grading, Grading.study_id == flag.study_id, Grading.waits == sa.true()):
         db.add(GradeSighting(user_id=user.id, grading_id=grading.id))
         blind = sa.select(Review).filter_by(grading_id=grading.id, grader_id=user.id, state="open")

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rimscreen.studies.presenters import PhotographView
-from rimscreen_models.results import DIRECTIONS, Eye, Outlines, Point, Profile, Range
+from rimscreen.review.views import CorrectionView
+from rimscreen.studies.presenters import PhotographView, StudyView
+from rimscreen_models.results import DIRECTIONS, Assessment, Eye, Outlines, Point, Profile, Range
 
 STEP = DIRECTIONS[1]
+NOTABLE_ASYMMETRY = 0.2  # of vCDR
 QUADRANTS = {0: "Temporal", 90: "Superior", 180: "Nasal", 270: "Inferior"}
 SECTORS = (
     "temporal",
@@ -37,6 +39,43 @@ def sectors(directions: Iterable[int]) -> str:
 def highest_risk(photographs: Sequence[PhotographView]) -> PhotographView:
     """Where one photograph must stand for an eye, a worrying one is never hidden behind a better one."""
     return max(photographs, key=lambda view: view.assessment.risk if view.assessment else -1)
+
+
+def own_correction(photograph: PhotographView) -> CorrectionView | None:
+    return next((correction for correction in photograph.corrections if correction.own), None)
+
+
+def as_corrected(photograph: PhotographView) -> Assessment | None:
+    correction = own_correction(photograph)
+    return correction.assessment if correction else photograph.assessment
+
+
+def leading_profiles(study: StudyView) -> dict[Eye, Profile]:
+    leads = {eye: as_corrected(photographs[0]) for eye, photographs in study.eyes.items() if photographs}
+    return {eye: assessment.profile for eye, assessment in leads.items() if assessment}
+
+
+def factor(log_ratio: float) -> str:
+    """What one part of the risk model does to the odds."""
+    size = math.exp(min(abs(log_ratio), 9))
+    return f"{'▲ ×' if log_ratio > 0 else '▼ ÷'}{size:.{1 if size < 10 else 0}f}"
+
+
+def drawing(photograph: PhotographView) -> dict[str, object]:
+    """What the workstation's script draws on a photograph."""
+    own, assessment = own_correction(photograph), as_corrected(photograph)
+    others = [one.outlines for one in photograph.corrections if one.outlines and not one.own]
+    redrawn = own and own.outlines
+    outlines = redrawn or photograph.outlines
+    beside = [photograph.outlines, *others] if redrawn else others
+    return {
+        "turned": bool(own and own.turned),
+        "redrawn": bool(redrawn),
+        "outlines": outlines.model_dump() if outlines else None,
+        "beside": [one.model_dump() for one in beside if one],
+        "centre": assessment and assessment.profile.centre,
+        "thin": assessment.thin_directions if assessment else [],
+    }
 
 
 def towards(centre: Point, direction: float, distance: float, eye: Eye) -> Point:
@@ -71,6 +110,26 @@ class Unrolled:
         drawn = [*directions, 360] if 0 in directions else directions
         edges = [(self.x(direction - STEP / 2), self.x(direction + STEP / 2)) for direction in drawn]
         return [(left, round(right - left, 1)) for left, right in edges]
+
+
+@dataclass(frozen=True)
+class Polar:
+    """The profile as it lies in the photograph, with the disc drawn as a circle about (0, 0)."""
+
+    eye: Eye
+    radius: float
+
+    def at(self, direction: float, cdr: float) -> Point:
+        return towards((0, 0), direction, self.radius * max(cdr, 0), self.eye)
+
+    def line(self, cdr: Sequence[float]) -> list[Point]:
+        return [self.at(STEP * index, min(value, 1)) for index, value in enumerate([*cdr, cdr[0]])]
+
+    def band(self, group: Range) -> list[Point]:
+        return self.line(group.high) + self.line(group.low)[::-1]
+
+    def wedge(self, direction: int) -> list[Point]:
+        return [(0, 0), *(self.at(direction + STEP * part, 1) for part in (-0.5, 0, 0.5))]
 
 
 class CloseUp:

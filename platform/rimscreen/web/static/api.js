@@ -8,20 +8,26 @@ export class ApiError extends Error {
   }
 }
 
-export async function call(method, url, { json, body, headers } = {}) {
+// A request that hangs fails after `seconds`, and one with `keepalive` outlives its page.
+export async function call(method, url, { json, body, headers, seconds, keepalive } = {}) {
   const csrf = document.querySelector("meta[name=csrf-token]").content;
   const type = json ? "application/json" : "application/octet-stream";
   const response = await fetch(url, {
     method,
     body: json ? JSON.stringify(json) : body,
     headers: { "X-CSRFToken": csrf, "Content-Type": type, ...headers },
+    signal: seconds && AbortSignal.timeout(seconds * 1000),
+    keepalive,
   }).catch(() => {
     throw new ApiError(0, "The server cannot be reached.");
   });
-  const answer = await response.json().catch(() => null);
-  if (response.status === 401) throw new ApiError(401, "Your login has ended. Reload the page to log in.");
+  const isJson = response.headers.get("Content-Type") === "application/json" && response.status !== 204;
+  const answer = await (isJson ? response.json() : response.text()).catch(() => {
+    throw new ApiError(0, "The server's answer was cut short.");
+  });
+  if (response.status === 401 || response.redirected) throw new ApiError(401, "Your login has ended. Reload the page to log in.");
   if (!response.ok) throw new ApiError(response.status, answer?.message ?? `The server answered ${response.status}.`);
-  return answer;
+  return answer || null;
 }
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
