@@ -22,6 +22,11 @@ READERS = {
     "/api/v1/studies/1": {"grader", "senior", "manager"},
     "/photographs/1/view.jpg": {"grader", "senior", "manager"},
     "/api/v1/reports/programme": {"manager"},
+    "/review": {"grader", "senior"},
+    "/oversight": {"senior", "manager"},
+    "/api/v1/flags": {"senior"},
+    "/api/v1/corrections.zip": {"manager"},
+    "/settings": set(),
     "/users": set(),
 }
 

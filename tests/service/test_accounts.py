@@ -37,6 +37,11 @@ def test_the_first_run_link_makes_one_administrator(clinic):
     assert first_run_link(clinic) is None
 
 
+def test_the_first_run_asks_who_will_grade(clinic):
+    clinic.visitor().submit(first_run_link(clinic), name="root", password=PASSWORD, protocol="single")
+    assert clinic.user("manager").get("protocol")["name"] == "single"
+
+
 def test_an_invited_user_sets_a_password_once_and_logs_in_and_out(clinic, admin):
     link = invitation(admin)
     assert clinic.visitor().submit("/login", name="ann", password="").status_code == 401

@@ -49,6 +49,11 @@ export class Case {
     return { eyes, urgent: urgent.checked, note: note.value };
   }
 
+  get flagged() {
+    const { eyes, urgent, note } = this.entry;
+    return urgent || note.trim() || Object.values(eyes).some(({ findings }) => findings.includes("disc_haemorrhage"));
+  }
+
   activate(side) {
     if (side !== this.active) this.active?.shot?.hold(null);
     this.active = side;
@@ -78,7 +83,14 @@ export class Case {
   }
 
   setGrades(right, left) {
-    [this.sides[0].grade, this.sides[1].grade] = [right, left];
+    // A referral meant for one photograph must never come out as a pass of the other.
+    const referred = this.sides.filter((side, index) => [right, left][index] === "refer");
+    const meant = referred.length ? referred : right === "ungradable" ? [] : this.sides;
+    if (meant.length && !meant.some((side) => side.photographed)) {
+      const unplaced = this.shots.some((shot) => !shot.eye);
+      return this.say(unplaced ? "First say which eye the photograph is of." : "That eye has no photograph.");
+    }
+    for (const [index, side] of this.sides.entries()) if (side.photographed) side.grade = [right, left][index];
     this.entered();
   }
 
@@ -135,7 +147,8 @@ export class Case {
     return null;
   }
 
-  async submit() {
+  async submit(ifUngraded) {
+    for (const side of this.sides) side.grade ??= ifUngraded;
     this.sendCorrection();
     this.form.inert = true;
     try {

@@ -46,9 +46,12 @@ function show(next) {
   if (!next) return count();
   // What was entered is still sent: the server refuses the grade, but passes a finding to a senior.
   next.onLost = (error) => {
-    if (current === next && !busy) finish(async () => {
-      const { eyes, urgent, note } = next.entry;
-      if (urgent || note || Object.values(eyes).every(({ grade }) => grade)) await next.submit();
+    if (![404, 409].includes(error.status)) say(error.message);
+    else if (current === next && !busy) finish(async () => {
+      if (next.flagged || next.sides.some((side) => side.grade === "refer")) {
+        await send(`${next.path}/release`); // so that it can never be taken for a finished grade
+        await next.submit("ungradable");
+      }
       throw error;
     });
   };
@@ -94,7 +97,10 @@ export async function finish(action) {
   else ahead = Promise.resolve(null);
 }
 
-export const skip = () => finish(() => send(`${current.path}/skip`));
+export function skip() {
+  if (current.flagged) return say("What you found goes to a senior with your grade. Grade the study, or clear it to skip.");
+  finish(() => send(`${current.path}/skip`));
+}
 
 export function start() {
   finish(async () => {

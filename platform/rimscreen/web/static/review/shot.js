@@ -62,7 +62,7 @@ export class Shot {
     this.beside = beside.map((one) => this.turn(one));
     const [width, height] = this.size;
     const [x, y, side] = JSON.parse(this.element.dataset.closeUp) ?? [];
-    this.panes[0].frame(this.size, turned, [width / 2, height / 2, Math.min(width, 1.15 * height), height]);
+    this.panes[0].frame(this.size, turned, [width / 2, height / 2, width, height]);
     this.panes[1]?.frame(this.size, turned, turned ? [width - x, height - y, side, side] : [x, y, side, side]);
     this.point(this.direction);
   }
