@@ -173,10 +173,10 @@ def test_looking_closely_and_correcting(clinic, admin, team, page, visit):
 
     press(page, "t")
     expect(near.locator("img")).to_have_attribute("style", re.compile("rotate"))
-    press(page, "Shift+X")
+    press(page, "2", "Shift+X")
     expect(eye(page, "Left").locator(".shot:visible")).to_have_attribute("data-photograph", "3")
     expect(eye(page, "Left")).to_contain_text("The model's own")
-    press(page, "l")
+    expect(eye(page, "Left").get_by_role("radio", name="Refer", exact=True)).to_be_checked()
     when_it_is_confirmed(page)
     kept = clinic.rows(Correction)[-1]
     assert (kept.turned, kept.vcdr < float(original), clinic.rows(Study)[1].outcome) == (True, True, "refer")

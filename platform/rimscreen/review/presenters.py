@@ -21,7 +21,7 @@ from rimscreen.studies.tables import Outcome, Photograph, Study
 from rimscreen_models.assessment import assess
 from rimscreen_models.results import Eye, Profile, Reading
 
-CLOSE_UP_DISCS = 2.2  # wide enough to show haemorrhages and nerve fibres next to the disc
+CLOSE_UP_DISCS = 1.9  # wide enough to show haemorrhages and nerve fibres next to the disc
 MOST_COUNTED = 1000
 
 

@@ -57,8 +57,8 @@ def leading_profiles(study: StudyView) -> dict[Eye, Profile]:
 
 def factor(log_ratio: float) -> str:
     """What one part of the risk model does to the odds."""
-    size = math.exp(min(abs(log_ratio), 9))
-    return f"{'▲ ×' if log_ratio > 0 else '▼ ÷'}{size:.{1 if size < 10 else 0}f}"
+    size = math.exp(min(log_ratio, 9))
+    return f"▲ ×{size:.{1 if size < 10 else 0}f}" if log_ratio > 0 else f"▼ ×{max(size, 0.01):.2f}"
 
 
 def drawing(photograph: PhotographView) -> dict[str, object]:

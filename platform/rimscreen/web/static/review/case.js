@@ -26,7 +26,15 @@ export class Case {
     for (const side of this.sides) {
       for (const kind of ["pointerdown", "focusin", "wheel"]) side.element.addEventListener(kind, () => this.activate(side));
     }
-    form.addEventListener("input", () => this.entered());
+    form.addEventListener("input", ({ target }) => {
+      // Two ungradable eyes mostly have one cause.
+      if (target === this.active.reason && this.other.reason && !this.other.reason.hidden && !this.other.reason.dataset.chosen) {
+        this.other.reason.value = target.value;
+      }
+      target.dataset.chosen = "yes";
+      this.say(null);
+      this.entered();
+    });
     form.addEventListener("submit", (event) => event.preventDefault());
     this.restore();
   }
@@ -66,7 +74,7 @@ export class Case {
     if (!this.masked) for (const side of this.sides) side.showMostWorrying();
     this.form.querySelector("h1").focus();
     // The page may have closed between the key and the impression's answer.
-    if (this.masked && this.sides.some((side) => side.photographed)) this.entered();
+    if (this.masked && this.sides.some((side) => side.photographed && side.grade)) this.entered();
   }
 
   restore() {
@@ -76,10 +84,15 @@ export class Case {
     if (draft) {
       this.form.elements.urgent.checked = draft.urgent;
       this.form.elements.note.value = draft.note;
-      // In another round, the eyes may be other photographs.
-      if (draft.round === this.form.dataset.round) for (const side of this.sides) side.entry = draft.eyes[side.eye];
+      // An entry goes with its photographs, to whichever eye they are of now.
+      for (const side of this.sides) if (draft.eyes[side.photographs]) side.entry = draft.eyes[side.photographs];
     }
     for (const side of this.sides) side.mark();
+  }
+
+  saveDraft() {
+    const eyes = Object.fromEntries(this.sides.map((side) => [side.photographs, side.entry]));
+    drafts.put(this.study, { ...this.entry, eyes });
   }
 
   setGrades(right, left) {
@@ -95,7 +108,7 @@ export class Case {
   }
 
   async entered() {
-    drafts.put(this.study, { ...this.entry, round: this.form.dataset.round });
+    this.saveDraft();
     for (const side of this.sides) side.mark();
     if (!this.masked || this.unmasking || !this.sides.every((side) => side.grade)) return;
     this.unmasking = true;
@@ -141,7 +154,8 @@ export class Case {
       if (side.passedUnseen) return `The ${name} eye's photograph is not shown, so it cannot be passed.`;
       if (side.grade === "ungradable" && side.reason && !side.reason.value) {
         side.reason.focus();
-        return `Why is the ${name} eye ungradable? Press the reason's first letter.`;
+        const reasons = [...side.reason.options].slice(1).map(({ text }) => `(${text[0]})${text.slice(1)}`);
+        return `Why is the ${name} eye ungradable? ${reasons.join(", ")}`;
       }
     }
     return null;

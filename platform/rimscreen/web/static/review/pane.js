@@ -1,5 +1,20 @@
 // A window on a photograph, which zooms and pans. Points are in the photograph's pixels, the right way up.
 const MOST_ZOOM = 8; // screen pixels to one of the photograph's
+const BLACK = 8; // of 255
+const CELLS = 64;
+
+// The centre, width and height of what is not black surround, as shares of the picture.
+export function litPart(image) {
+  const context = new OffscreenCanvas(CELLS, CELLS).getContext("2d", { willReadFrequently: true });
+  context.drawImage(image, 0, 0, CELLS, CELLS);
+  const { data } = context.getImageData(0, 0, CELLS, CELLS);
+  const lit = [...Array(CELLS * CELLS).keys()].filter((cell) => Math.max(...data.subarray(4 * cell, 4 * cell + 3)) > BLACK);
+  if (!lit.length) return [0.5, 0.5, 1, 1];
+  const [[left, right], [top, bottom]] = [lit.map((cell) => cell % CELLS), lit.map((cell) => Math.floor(cell / CELLS))].map(
+    (cells) => [Math.max(Math.min(...cells) - 1, 0) / CELLS, Math.min(Math.max(...cells) + 2, CELLS) / CELLS],
+  );
+  return [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top];
+}
 
 export class Pane {
   // `home` is what it shows until it is moved: a centre, a width and a height.

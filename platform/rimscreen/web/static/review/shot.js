@@ -1,6 +1,6 @@
 // One photograph: its panes, what is drawn on them, and the correcting of its outlines.
 import { directionOf, distance, gapTo, middle, pulled, shrunk, towards } from "./geometry.js";
-import { Pane } from "./pane.js";
+import { Pane, litPart } from "./pane.js";
 
 const GRIP = 7; // screen pixels within which an outline is picked up
 const KEY_STEP = 0.025; // of the disc's radius
@@ -35,6 +35,7 @@ export class Shot {
     this.element.querySelector(".unseen").hidden = !this.unseen;
     const size = JSON.parse(this.element.dataset.size);
     this.size = size[0] ? size : [image.naturalWidth || 1, image.naturalHeight || 1];
+    this.field = this.unseen ? [0.5, 0.5, 1, 1] : litPart(image);
     this.read();
   }
 
@@ -61,9 +62,10 @@ export class Shot {
     this.outlines = outlines && this.turn(outlines);
     this.beside = beside.map((one) => this.turn(one));
     const [width, height] = this.size;
-    const [x, y, side] = JSON.parse(this.element.dataset.closeUp) ?? [];
-    this.panes[0].frame(this.size, turned, [width / 2, height / 2, width, height]);
-    this.panes[1]?.frame(this.size, turned, turned ? [width - x, height - y, side, side] : [x, y, side, side]);
+    const frame = (pane, [x, y, across, down = across]) =>
+      pane.frame(this.size, turned, turned ? [width - x, height - y, across, down] : [x, y, across, down]);
+    frame(this.panes[0], this.field.map((share, index) => share * this.size[index % 2]));
+    if (this.panes[1]) frame(this.panes[1], JSON.parse(this.element.dataset.closeUp));
     this.point(this.direction);
   }
 

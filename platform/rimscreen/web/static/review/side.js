@@ -8,6 +8,7 @@ export class Side {
     this.shots = [...element.querySelectorAll(".shot")].map((shot) => new Shot(shot, onCorrected));
     this.todays = this.shots.filter((shot) => !shot.earlier);
     this.photographed = Boolean(element.querySelector(".verdict").dataset.photographed);
+    this.photographs = this.todays.filter((shot) => shot.eye).map((shot) => shot.id).sort().join() || this.eye;
     this.reason = element.querySelector("select");
     this.seen = new Set();
     element.querySelector(".tabs").addEventListener("click", ({ target }) => {
@@ -48,6 +49,8 @@ export class Side {
       tab.classList.toggle("new", !shot.earlier && !this.seen.has(shot));
     }
     this.element.querySelector("[data-act=undo]").hidden = !this.shot?.redrawn;
+    this.element.querySelector("[data-act=move]").hidden = !this.shot?.eye;
+    this.element.querySelector(".fixes").hidden = !this.todays.includes(this.shot);
     this.element.querySelector(".nothing")?.toggleAttribute("hidden", Boolean(this.shot));
     if (this.reason) this.reason.hidden = this.grade !== "ungradable";
   }

@@ -26,6 +26,7 @@ function changeEyes(shots, eyeOf) {
   const changes = shots.filter(Boolean).map((one) => ({ photograph_id: one.id, eye: eyeOf(one) }));
   if (!changes.length || changes.some(({ eye }) => !eye)) return;
   current.sendCorrection();
+  current.saveDraft();
   finish(() => send(`${current.path}/eyes`, { changes }));
 }
 
