@@ -53,7 +53,7 @@ def fill(clinic: Clinic, team: Team, admin: Person, studies: int) -> None:
         ]:
             db.execute(sa.insert(table), rows)
         done = [work | {"grading_id": one, "study_id": one} for one in closed]
-        ended = {"state": "graded", "ended_at": now(), "model_first": False}
+        ended = {"state": "graded", "ended_at": now() - timedelta(days=1), "model_first": False}
         db.execute(sa.insert(Review), [row | ended for row in done])
         db.execute(sa.insert(Grade), [row | {"outcome": "no_refer", "analysis_ids": []} for row in done])
         seen = db.scalars(sa.select(Photograph.id))

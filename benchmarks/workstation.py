@@ -29,7 +29,8 @@ STOPWATCH = """(condition) => {
         next: () => {
             const shown = document.querySelector(".case");
             const pictures = [...document.querySelectorAll(".shot:not([hidden]) img")];
-            return shown && shown !== before && pictures.every((one) => one.naturalWidth && one.style.transform);
+            const drawn = pictures.every((one) => one.naturalWidth && one.style.transform);
+            return shown && shown !== before && drawn;
         },
     }[condition];
     const frame = () => new Promise(requestAnimationFrame);

@@ -67,7 +67,7 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("score_sightings", schema=None) as batch_op:
         batch_op.create_index(
-            batch_op.f("ix_score_sightings_user_id_photograph_id"), ["user_id", "photograph_id"], unique=False
+            batch_op.f("ix_score_sightings_photograph_id_user_id"), ["photograph_id", "user_id"], unique=False
         )
 
     op.create_table(

@@ -60,15 +60,11 @@ def next_review(db: Session, user: User, after: int | None = None) -> Review | N
 
 
 def offered_to(db: Session, user: User) -> sa.Select[Grading]:
-    just_skipped = sa.exists().where(
-        Review.grading_id == Grading.id,
-        Review.grader_id == user.id,
-        Review.state == "skipped",
-        Review.ended_at > now() - SKIPPED_FOR,
-    )
+    own = sa.select(Review.grading_id).where(Review.grader_id == user.id)
+    just_skipped = own.where(Review.state == "skipped", Review.ended_at > now() - SKIPPED_FOR)
     # Their own lease, even one that has run out, is resumed and never taken anew.
-    held = sa.select(Review.grading_id).where(Review.grader_id == user.id, Review.ended_at.is_(None))
-    return waiting().where(Staff(db).may_take(user), ~just_skipped, Grading.id.not_in(held))
+    held = own.where(Review.ended_at.is_(None))
+    return waiting().where(Staff(db).may_take(user), Grading.id.not_in(just_skipped), Grading.id.not_in(held))
 
 
 def lease(db: Session, user: User, grading: Grading) -> Review:

@@ -185,7 +185,7 @@ class ScoreSighting(Table):
     """A user saw a score other than as its grader. It is the photograph's, so it follows a move."""
 
     __tablename__ = "score_sightings"
-    __table_args__ = (Index(None, "user_id", "photograph_id"),)
+    __table_args__ = (Index(None, "photograph_id", "user_id"),)
 
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     photograph_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"))
