@@ -1,9 +1,11 @@
 """Graders' stories, in a real browser, against the real web process."""
 
+import io
 import re
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from PIL import Image
 from playwright.sync_api import expect
 
 from rimscreen.accounts.tables import Token
@@ -39,6 +41,12 @@ def given_a_study(clinic, admin, number=0, patient=None, visit_date="2024-03-01"
     named = {f"{name}.jpg": data for name, data in files.items()}
     admin.upload(named, patient_id=patient or f"P{number}", visit_date=visit_date)
     clinic.analyse()
+
+
+def enlarged(jpeg, side):
+    file = io.BytesIO()
+    Image.open(io.BytesIO(jpeg)).resize((side, side)).save(file, "JPEG")
+    return file.getvalue()
 
 
 def press(page, *keys):
@@ -202,6 +210,7 @@ def test_no_entry_is_lost_to_a_dropped_connection_or_an_expired_login(clinic, ad
     page.keyboard.type("Drusen")
     page.reload()
     expect(page.get_by_label("Incidental finding")).to_have_value("Drusen")
+    expect(page.locator("#waiting")).to_have_text("0 waiting")
     clinic.set(Token, revoked_at=now())
     press(page, "Enter")
     page.get_by_role("link", name="Log in again").click()
@@ -238,3 +247,26 @@ def test_a_run_of_normal_studies_takes_two_keys_each(clinic, admin, team, page, 
     press(page, "s")
     expect(page.get_by_role("heading", level=1)).to_have_text("Nothing is waiting for you")
     assert grade(team.second, "ungradable")["study_id"] == 8
+
+
+@embedded
+def test_an_eye_that_is_not_shown_cannot_be_passed_and_a_stale_review_keeps_its_flag(
+    clinic, admin, team, page, visit
+):
+    given_a_study(clinic, admin, a_OD=enlarged(fundus("R"), 2400), a_OS=fundus("L"))
+    page.route("**/photographs/1/*", lambda route: route.abort())
+    visit(team.first)
+    when_the_impression_is(page, "n")
+    press(page, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("right eye's photograph is not shown")
+    page.unroute("**/photographs/1/*")
+    press(page, "z")
+    expect(eye(page, "Right").locator(".near img")).to_have_js_property("naturalWidth", 2400)
+
+    press(page, "!", "s")
+    expect(page.get_by_role("alert")).to_contain_text("goes to a senior with your grade")
+    given_a_study(clinic, admin, a_OD=fundus("R", 1))
+    press(page, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Study 1 was not graded")
+    expect(eye(page, "Right").get_by_role("button", name="Photograph 2")).to_be_visible()
+    assert (clinic.rows(Grade), [flag.causes for flag in clinic.rows(Flag)]) == ([], [["urgent"]])

@@ -50,7 +50,8 @@ class Staff:
         return at_sites_of(user, Study.site_id) & ((Grading.protocol == "single") | stage) & ~_graded_by(user)
 
     def nobody_may_take(self) -> Condition:
-        return ~sa.or_(sa.false(), *map(self.may_take, self.users))
+        # Graders first: the first of them settles it for most studies.
+        return ~sa.or_(sa.false(), *map(self.may_take, sorted(self.users, key=may_arbitrate)))
 
     def _can_spare(self, user: User) -> Condition:
         """Whether someone would be left to arbitrate if this senior or admin gave a blind grade."""

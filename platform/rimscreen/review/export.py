@@ -30,7 +30,7 @@ class Corrected:
     eye: Eye | None
     study_id: int
     patient_id: int | None
-    outlines: dict[str, Any]
+    outlines: object
     turned: bool
     width: int
     height: int

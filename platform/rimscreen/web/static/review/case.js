@@ -68,9 +68,16 @@ export class Case {
     for (const one of this.sides) one.element.classList.toggle("active", one === side);
   }
 
-  shown() {
-    for (const shot of this.shots) if (shot.unseen) shot.reload();
+  resetView() {
+    for (const shot of this.shots) {
+      if (shot.unseen) shot.reload();
+      for (const pane of shot.panes) pane.reset();
+    }
     for (const side of this.sides) side.shot?.sharpen();
+  }
+
+  shown() {
+    this.resetView();
     if (!this.masked) for (const side of this.sides) side.showMostWorrying();
     this.form.querySelector("h1").focus();
     // The page may have closed between the key and the impression's answer.

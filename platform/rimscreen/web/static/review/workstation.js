@@ -73,7 +73,7 @@ const ONCE = {
   skip: ["s", skip],
   otherEye: ["e", () => current.activate(current.other)],
   actualPixels: ["a", () => shot()?.pane?.zoom(1 / devicePixelRatio / shot().pane.view.scale)],
-  reset: ["z", () => [resetLight(), ...current.shots.flatMap((one) => one.panes).map((pane) => pane.reset())]],
+  reset: ["z", () => [resetLight(), current.resetView()]],
   photograph: ["p", () => (current.active.todays.length > 1 ? current.active : current.other).nextPhotograph()],
   visit: ["v", () => current.sides.forEach((side) => side.nextVisit())],
   hold: ["c", hold],
