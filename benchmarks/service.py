@@ -29,11 +29,11 @@ def seconds_to_results(installation: Installation, files: list[Path], wait: bool
     environment = installation.environment
     settings = Settings(url=environment["RIMSCREEN_URL"], token=environment["RIMSCREEN_TOKEN"])
     start = time.perf_counter()
-    sender = Sender(settings, site=None, patient=None, visit=None)
-    line_ids = sender.send(files)
+    sender = Sender(settings)
+    sender.send(files)
     if wait:
         sender.wait()
-        assert {result.status for result in sender.results(line_ids)} <= {"scored", "ungradable"}
+        assert {result.status for result in sender.results(files)} <= {"scored", "ungradable"}
     return time.perf_counter() - start
 
 

@@ -32,12 +32,13 @@ class Client:
         )
         self.session.mount(self.url, HTTPAdapter(max_retries=retry))
 
-    def call(self, method: str, path: str, **options: Any) -> Any:
+    def call(self, method: str, path: str, *, slow: bool = False, **options: Any) -> Any:
+        """A slow call waits for its answer for as long as it takes."""
         try:
             response = self.session.request(
                 method,
                 f"{self.url}/api/v1/{path}",
-                timeout=(SECONDS_TO_CONNECT, SECONDS_TO_ANSWER),
+                timeout=(SECONDS_TO_CONNECT, None if slow else SECONDS_TO_ANSWER),
                 **options,
             )
             answer = response.json()

@@ -117,6 +117,7 @@ def lock(db: Session, table: type[Row], *where: sa.ColumnElement[bool]) -> Seque
 
 def _set_up_sqlite(connection: SQLiteConnection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")  # or an erased patient's name would stay in the file
     # Not WAL, which can corrupt the file in the SQLite that Debian 12 ships.
     connection.execute("PRAGMA journal_mode = TRUNCATE")
 

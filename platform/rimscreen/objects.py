@@ -25,6 +25,9 @@ class Objects(Protocol):
 
     def get(self, key: str) -> bytes: ...
 
+    def delete(self, key: str) -> None:
+        """It is no fault if the object is not there."""
+
     def prepare(self) -> None:
         """Makes the folder or bucket if need be, and so shows that the store can be reached."""
 
@@ -66,6 +69,11 @@ class Folder:
             except FileNotFoundError:
                 raise NotFound(MISSING) from None
 
+    def delete(self, key: str) -> None:
+        with self._outages():
+            self.root.stat()
+            (self.root / key).unlink(missing_ok=True)
+
     def prepare(self) -> None:
         with self._outages():
             self.root.mkdir(exist_ok=True)
@@ -104,6 +112,10 @@ class Bucket:
     def get(self, key: str) -> bytes:
         with self._outages(), self.client.get_object(bucket_name=self.name, object_name=key) as response:
             return response.read()
+
+    def delete(self, key: str) -> None:
+        with self._outages():
+            self.client.remove_object(bucket_name=self.name, object_name=key)
 
     def prepare(self) -> None:
         with self._outages():

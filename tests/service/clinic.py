@@ -3,6 +3,7 @@
 import re
 from urllib.parse import quote
 
+import pytest
 import sqlalchemy as sa
 
 from rimscreen.accounts import actions, tokens
@@ -10,6 +11,9 @@ from rimscreen.accounts.tables import Site
 from rimscreen.analysis.jobs import any_waiting
 from rimscreen.web.app import create_app
 from rimscreen_workers.analyse import work
+
+# For a test that takes no different path through the database or the store.
+embedded = pytest.mark.parametrize("stack", ["embedded"])
 
 
 class Clinic:
@@ -96,3 +100,20 @@ class Person:
 
     def receipt(self, batch_id):
         return {line["file"]: line for line in self.get(f"batches/{batch_id}/receipt?limit=1000")["lines"]}
+
+    def post(self, path, **body):
+        response = self.api("POST", path, json=body)
+        assert response.status_code < 300, response.json
+        return response.json if response.data else None
+
+    def filed(self, batch_id):
+        """Each line's status, patient, visit date and eye."""
+        return {
+            name: (
+                line["status"],
+                line["patient_id"],
+                line["visit_date"],
+                (line["photograph"] or {}).get("eye"),
+            )
+            for name, line in self.receipt(batch_id).items()
+        }

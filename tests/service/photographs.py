@@ -1,6 +1,7 @@
 """Files to upload, all made from the sample."""
 
 import io
+import zipfile
 from functools import cache
 
 import numpy as np
@@ -40,4 +41,12 @@ def dicom(eye="L", **tags):
     dataset.update({"SpecificCharacterSet": "ISO_IR 192"} | defaults | tags)
     file = io.BytesIO()
     dataset.save_as(file, enforce_file_format=True)
+    return file.getvalue()
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
     return file.getvalue()

@@ -15,10 +15,9 @@ import requests
 from rimscreen.analysis.tables import Analysis, Job
 from rimscreen.database import now
 from tests.needs import ROOT
-from tests.service.photographs import fundus
+from tests.service.clinic import embedded
+from tests.service.photographs import fundus, zipped
 from tests.service.servers import Installation, eventually, free_port
-
-embedded = pytest.mark.parametrize("stack", ["embedded"])
 
 
 def rows(text):
@@ -47,6 +46,33 @@ def test_upload_gives_the_same_rows_as_score(installation, shared_data, tmp_path
     assert installation.get("reports/programme")["analyses"] == 22
     assert {study["state"] for study in installation.get("studies")["studies"]} == {"ready"}
     assert not any(word in installation.log.read_text() for word in ("Traceback", "фото", "origa"))
+
+
+@embedded
+def test_upload_takes_manifests_zips_and_patterns(installation, tmp_path):
+    day = tmp_path / "day"
+    day.mkdir()
+    (day / "a.jpg").write_bytes(fundus("R"))
+    (day / "more.zip").write_bytes(zipped({"b.jpg": fundus("L"), "c.jpg": fundus("L", 1), "Thumbs.db": b"x"}))
+    manifest = "file;patient_id;eye;date\na.jpg;007;OD;{0}\nb.jpg;007;OS;{0}\nc.jpg;0;OS;{0}\nd.jpg;8;R;{0}"
+    (day / "manifest.csv").write_text(manifest.format("01.02.2024"))
+    installation.act_as("admin")
+    installation.serve()
+    assert "01.02.2024 could be day first" in installation.run("upload", "day", check=False).stderr
+
+    (day / "manifest.csv").write_text(manifest.format("2024-02-01"))
+    first, again = (installation.run("upload", "day", "--wait") for _ in range(2))
+
+    assert [(row["file"], row["status"], row["eye_source"]) for row in rows(again.stdout)] == [
+        ("day/a.jpg", "scored", "manifest"),
+        ("day/more.zip/b.jpg", "scored", "manifest"),
+        ("day/more.zip/c.jpg", "held", ""),
+    ]
+    assert "6 received: 2 accepted, 1 held, 3 skipped. Rows of the manifest with no file: 1." in first.stderr
+    assert "6 received: 3 duplicate, 3 skipped." in again.stderr
+    assert installation.get("reports/programme")["studies"] == 1
+    preview = rows(installation.run("upload", "day", "--pattern", "{patient}", "--preview").stdout)
+    assert [row["patient_id"] for row in preview] == ["a", "b", "c"]
 
 
 def test_the_parts_run_one_by_one_and_an_uploader_sees_no_figures(installation, tmp_path):

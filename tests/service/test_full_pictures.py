@@ -1,12 +1,10 @@
 import io
 
 import numpy as np
-import pytest
 from PIL import ExifTags, Image
 
 from rimscreen.intake.pages import SAMPLE
-
-pytestmark = pytest.mark.parametrize("stack", ["embedded"])
+from tests.service.clinic import embedded
 
 
 def saved(image, orientation=1, **options):
@@ -17,6 +15,7 @@ def saved(image, orientation=1, **options):
     return file.getvalue() + b"Quill"
 
 
+@embedded
 def test_the_full_picture_is_upright_at_full_size_and_names_nobody(clinic, admin):
     upright = Image.open(SAMPLE).resize((2000, 1900))
     files = {

@@ -49,10 +49,10 @@ def _run(programme: Programme, analyser: Analyser, job: jobs.Claimed) -> None:
     try:
         original = programme.objects.get(original_key(job.sha256))
         picture = decode(original)
-        reading = analyser.read(picture)
+        # First, so that graders can see a photograph on which the model fails.
         for size, jpeg in pictures_of(original, picture):
             programme.objects.put(picture_key(job.sha256, size), io.BytesIO(jpeg))
-        actions.save_reading(programme, job, reading)
+        actions.save_reading(programme, job, analyser.read(picture))
     except (Unavailable, OperationalError):
         raise
     except Refused as reason:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.analysis import jobs
-from rimscreen.analysis.tables import Analysis
+from rimscreen.analysis.tables import Analysis, Rescore
 from rimscreen.audit.actions import record
 from rimscreen.intake.tables import Line
 from rimscreen.programme import Programme
@@ -19,6 +19,9 @@ def save_reading(programme: Programme, claimed: jobs.Claimed, reading: Reading) 
         job = jobs.hold(db, claimed)
         if job is None:
             return
+        if job.rescore_id and db.get_one(Rescore, job.rescore_id).model != reading.model:
+            job.state, job.reason = "failed", f"The worker runs another model, {reading.model}."
+            return
         job.state = "done"
         placement = jobs.lock_study_of(db, job)
         if placement is None:
@@ -27,13 +30,14 @@ def save_reading(programme: Programme, claimed: jobs.Claimed, reading: Reading) 
             assessment = None
             if reading.disc:
                 eye = placement.eye or reading.disc.seen_eye
-                if placement.eye is None:
+                if placement.eye is None and job.rescore_id is None:  # a rescore starts no round
                     place(db, "worker", job.photograph_id, placement.study_id, eye, "image")
                 assessment = assess(programme.bundle, reading, eye, programme.settings.prevalence)
             db.add(_analysis(job.photograph_id, reading, assessment))
             details = {"photograph_id": job.photograph_id, "model": reading.model}
             record(db, "worker", "photograph_analysed", placement.study_id, **details)
-        refresh(db, "worker", Study.id == placement.study_id)
+        if job.rescore_id is None:
+            refresh(db, "worker", Study.id == placement.study_id)
 
 
 def save_refusal(db: Session, claimed: jobs.Claimed, reason: str) -> None:
@@ -41,8 +45,9 @@ def save_refusal(db: Session, claimed: jobs.Claimed, reason: str) -> None:
     if job is None:
         return
     placement = jobs.lock_study_of(db, job)
-    if _is_analysed(db, job.photograph_id):
-        # It was read before and may have been graded, so it stays in its study.
+    referred = placement and db.get_one(Study, placement.study_id).outcome == "refer"
+    if _is_analysed(db, job.photograph_id) or (referred and not job.holds_study):
+        # It was read or referred before, so it stays in its study.
         job.state, job.reason = "failed", reason
         return
     job.state = "done"

@@ -7,15 +7,18 @@ from datetime import timedelta
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.analysis.tables import Job
+from rimscreen.analysis.tables import UNFINISHED, Analysis, Job
 from rimscreen.audit.actions import Actor, record
-from rimscreen.database import lock, now
-from rimscreen.studies.actions import refresh
+from rimscreen.database import Database, lock, now
+from rimscreen.studies.actions import lock_studies, placement_of, refresh
 from rimscreen.studies.tables import Photograph, Placement, Study
 
 LEASE = timedelta(seconds=30)
 MAX_ATTEMPTS_ALONE = 3
 CRASHED = "The analysis crashed or hung three times on this file."
+CANCELLED = "The analysis was cancelled."
+OVERDUE, OVERDUE_IN_BULK = timedelta(hours=2), timedelta(hours=24)
+PACE_OVER = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,67 @@ def free_expired(db: Session) -> None:
 
 def lock_study_of(db: Session, job: Job) -> Placement | None:
     """Where the job's photograph is now. It cannot move, since its study is locked."""
-    current = (Placement.photograph_id == job.photograph_id) & Placement.replaced_at.is_(None)
-    lock(db, Study, Study.id.in_(sa.select(Placement.study_id).where(current)))
-    return db.scalar(sa.select(Placement).where(current))
+    lock_studies(db, _studies_of([job.photograph_id]))
+    return placement_of(db, job.photograph_id)
+
+
+def cancel(db: Session, which: sa.ColumnElement[bool]) -> int:
+    """A job that is running ends by itself. The caller refreshes any study that these held up."""
+    return _update(db, which & (Job.state == "waiting"), state="failed", reason=CANCELLED, token=None)
+
+
+def retry(db: Session, which: sa.ColumnElement[bool]) -> int:
+    """Their studies have gone to graders, and stay with them."""
+    again = {"state": "waiting", "reason": None, "token": None, "attempts_alone": 0, "holds_study": False}
+    return _update(db, which & (Job.state == "failed"), **again)
+
+
+def revive(db: Session, which: sa.ColumnElement[bool]) -> None:
+    """For a photograph that was in no study when its turn came."""
+    analysed = sa.exists().where(Analysis.photograph_id == Job.photograph_id)
+    _update(db, which & (Job.state == "done") & ~analysed, state="waiting", token=None)
+
+
+def hurry(db: Session, photograph_id: int) -> None:
+    """Someone wants to see the photograph, and only a worker can make its pictures."""
+    its_own = (Job.photograph_id == photograph_id) & Job.rescore_id.is_(None)
+    retry(db, its_own & (Job.reason == CANCELLED))
+    _update(db, its_own & (Job.state == "waiting"), bulk=False)
+
+
+def release_overdue(database: Database) -> None:
+    """Their studies go to graders without the model. The jobs keep their turn."""
+    since = Job.created_at < now() - OVERDUE
+    overdue = Job.state.in_(UNFINISHED) & Job.holds_study & since
+    overdue &= ~Job.bulk | (Job.created_at < now() - OVERDUE_IN_BULK)
+    with database.read() as db:
+        job_ids = db.scalars(sa.select(Job.id).where(overdue).limit(200)).all()
+    if job_ids:
+        with database.write() as db:
+            late = lock(db, Job, Job.id.in_(job_ids))
+            for job in late:
+                job.holds_study = False
+            refresh(db, "sweeper", _studies_of([job.photograph_id for job in late]))
+
+
+def seconds_left(db: Session, which: sa.ColumnElement[bool]) -> int | None:
+    """Until the last of these jobs has had its turn. None if the workers have shown no pace lately."""
+    latest = db.scalars(sa.select(Analysis.created_at).order_by(Analysis.id.desc()).limit(100))
+    recent = [moment for moment in latest if moment > now() - PACE_OVER]
+    unfinished = Job.state.in_(UNFINISHED)
+    turns = sa.select(Job.bulk, Job.id).where(which, unfinished).order_by(Job.bulk.desc(), Job.id.desc())
+    if len(recent) < 2 or (last := db.execute(turns.limit(1)).first()) is None:
+        return None
+    bulk, job_id = last
+    ahead = ~Job.bulk | (Job.id <= job_id) if bulk else ~Job.bulk & (Job.id <= job_id)
+    count = db.scalars(sa.select(sa.func.count()).where(unfinished, ahead)).one()
+    return round(count * (now() - min(recent)).total_seconds() / len(recent))
+
+
+def _studies_of(photograph_ids: list[int]) -> sa.ColumnElement[bool]:
+    current = Placement.photograph_id.in_(photograph_ids) & Placement.replaced_at.is_(None)
+    return Study.id.in_(sa.select(Placement.study_id).where(current))
+
+
+def _update(db: Session, which: sa.ColumnElement[bool], **values: object) -> int:
+    return db.connection().execute(sa.update(Job).where(which).values(values)).rowcount

@@ -1,169 +1,116 @@
-"""Taking files in. The object is stored first, then everything about it commits at once."""
-
-from datetime import date, timedelta
-from typing import IO
+"""What becomes of a stored file: accepted, a duplicate, or held. The caller has locked its site."""
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.queries import site_for
-from rimscreen.accounts.tables import Site, User
-from rimscreen.analysis.keys import original_key
+from rimscreen.accounts.tables import User
+from rimscreen.analysis import jobs
 from rimscreen.analysis.tables import Job
-from rimscreen.audit.actions import Actor, record
-from rimscreen.database import Database, lock, now
-from rimscreen.intake import identity
-from rimscreen.intake.arrivals import Arrival, examine, spooled
-from rimscreen.intake.tables import Batch, Line, LineStatus
-from rimscreen.problems import Conflict, Problem
-from rimscreen.programme import Programme
-from rimscreen.studies.actions import place, refresh
-from rimscreen.studies.tables import Photograph, Placement, Study
-from rimscreen_models.dicom import NotAPhotograph
-from rimscreen_models.limits import check_bytes
-from rimscreen_models.names import is_clutter
-from rimscreen_models.results import Refused
+from rimscreen.audit.actions import record
+from rimscreen.intake import identity, manifest_rows
+from rimscreen.intake.arrivals import Arrival
+from rimscreen.intake.tables import Batch, Line
+from rimscreen.patients.register import study_for
+from rimscreen.studies.actions import refresh
+from rimscreen.studies.tables import Patient, Photograph, Placement, Study
 
-IDLE_LIMIT = timedelta(minutes=30)
 BULK_AFTER = 20  # files; those beyond it wait for other batches' first ones
+STILL_HELD = "The same file was sent before, and is held."
 
 
-def open_batch(
-    db: Session,
-    user: User,
-    site: str | None = None,
-    patient_identifier: str | None = None,
-    visit_date: date | None = None,
-) -> Batch:
-    if patient_identifier and identity.PLACEHOLDER.fullmatch(patient_identifier):
-        raise Problem("That patient id is a placeholder. Give the real one, or none.")
-    if patient_identifier and not visit_date:
-        raise Problem("Give the date of the patient's visit too.")
-    # It is already tomorrow somewhere.
-    if visit_date and visit_date > now().date() + timedelta(days=1):
-        raise Problem("The visit date is in the future.")
-    batch = Batch(
-        site_id=site_for(db, user, site).id,
-        uploader_id=user.id,
-        patient_identifier=patient_identifier or None,
-        visit_date=visit_date,
-    )
-    db.add(batch)
-    db.flush()
-    record(db, user, "batch_opened", batch_id=batch.id)
-    return batch
+def admit(
+    db: Session, user: User, batch: Batch, line: Line, arrival: Arrival, match: manifest_rows.Match | None
+) -> None:
+    """Fills in the file's line."""
+    line.sha256, line.fingerprint, line.issuer = arrival.sha256, arrival.fingerprint, arrival.issuer
+    earlier = db.scalars(
+        sa.select(Line)
+        .filter_by(site_id=arrival.site_id, sha256=arrival.sha256)
+        .where((Line.status != "duplicate") | Line.held.is_not(None))
+    ).all()
+    # Sent just so before: whatever a manager has made of it since then stands.
+    for twin in earlier:
+        if twin.fingerprint == line.fingerprint and (twin.photograph or twin.status == "held"):
+            _duplicate(db, batch, line, twin.photograph)
+            return
 
-
-def receive(
-    programme: Programme, user: User, batch: Batch, name: str, stream: IO[bytes], size: int | None = None
-) -> Line:
-    """Gives the file its line on the receipt. `size` is what the sender said, if anything."""
-    database = programme.database
-    if is_clutter(name):
-        return turn_away(database, user, batch, name, "skipped", "A file that the operating system made.")
-    try:
-        with spooled(stream, size) as file:
-            arrival = examine(batch, name, file)
-            programme.objects.put(original_key(arrival.sha256), file)
-    except NotAPhotograph as reason:
-        return turn_away(database, user, batch, name, "skipped", str(reason))
-    except Refused as reason:
-        return turn_away(database, user, batch, name, "refused", str(reason))
-
-    with database.write() as db:
-        # One file at a time for each site, so that two uploads cannot both add a patient or photograph.
-        lock(db, Site, Site.id == batch.site_id)
-        batch = _count_file(db, batch)
-        line = _admit(db, user, batch, arrival)
-        _add_line(db, user, batch, name, line)
-    if line.status == "accepted":
-        programme.broker.wake_workers()
-    return line
-
-
-def note_unsent(database: Database, user: User, batch: Batch, name: str, size: int | None) -> Line:
-    try:
-        if size is not None:
-            check_bytes(size)
-    except Refused as reason:
-        return turn_away(database, user, batch, name, "refused", str(reason))
-    return turn_away(database, user, batch, name, "refused", "The sender could not open the file.")
-
-
-def turn_away(
-    database: Database, user: User, batch: Batch, name: str, status: LineStatus, reason: str
-) -> Line:
-    line = Line(status=status, reason=reason)
-    with database.write() as db:
-        _add_line(db, user, _count_file(db, batch), name, line)
-    return line
-
-
-def close_batch(db: Session, actor: Actor, batch_id: int) -> None:
-    for batch in lock(db, Batch, Batch.id == batch_id, Batch.closed_at.is_(None)):
-        batch.closed_at = now()
-        record(db, actor, "batch_closed", batch_id=batch.id, received=batch.received)
-        its_studies = (
-            sa.select(Placement.study_id)
-            .join(Photograph)
-            .where(Photograph.batch_id == batch.id, Placement.replaced_at.is_(None))
-        )
-        refresh(db, actor, Study.id.in_(its_studies))
-
-
-def close_idle_batches(database: Database) -> None:
-    """So that an abandoned upload strands no patient."""
-    with database.read() as db:
-        idle = Batch.closed_at.is_(None) & (Batch.active_at < now() - IDLE_LIMIT)
-        batch_ids = db.scalars(sa.select(Batch.id).where(idle)).all()
-    for batch_id in batch_ids:
-        with database.write() as db:
-            close_batch(db, "sweeper", batch_id)
-
-
-def _count_file(db: Session, batch: Batch) -> Batch:
-    (batch,) = lock(db, Batch, Batch.id == batch.id)
-    if batch.closed_at:
-        raise Conflict("The batch is closed. Send the file in a new one.")
-    batch.received += 1
-    batch.active_at = now()
-    return batch
-
-
-def _add_line(db: Session, user: User, batch: Batch, name: str, line: Line) -> None:
-    line.batch_id, line.file = batch.id, name
-    db.add(line)
-    db.flush()
-    details = {"batch_id": batch.id, "line_id": line.id, "photograph_id": line.photograph_id}
-    record(db, user, "file_received", None, status=line.status, **details)
-
-
-def _admit(db: Session, user: User, batch: Batch, arrival: Arrival) -> Line:
-    original = db.scalar(sa.select(Photograph).filter_by(site_id=batch.site_id, sha256=arrival.sha256))
+    original = find_photograph(db, arrival) if earlier else None
+    patient = identity.stated_patient(db, arrival)
+    doubt = (match and manifest_rows.contest(db, user, match, line)) or arrival.contradiction
     if original:
-        doubt = identity.doubt_about_duplicate(db, original, arrival)
+        doubt = doubt or identity.doubt_about_duplicate(db, original, arrival, patient)
     else:
-        doubt = identity.doubt_about_new(db, batch.site_id, arrival)
+        doubt = doubt or identity.doubt_about_new(db, arrival, patient)
     if doubt:
-        return Line(status="held", reason=doubt, held=arrival.model_dump(mode="json"))
-    if original:
-        return Line(status="duplicate", photograph_id=original.id)
-    return Line(status="accepted", photograph_id=accept(db, user, batch, arrival).id)
+        line.status, line.reason, line.held = "held", doubt, arrival.model_dump(mode="json")
+    elif original:
+        _duplicate(db, batch, line, original)
+    else:
+        line.status, line.photograph = "accepted", _accept(db, user, batch, arrival, patient)
+        for held in earlier:
+            if held.status == "held" and held.patient_identifier == arrival.patient_identifier:
+                _supersede(db, user, held, line.photograph)
 
 
-def accept(db: Session, user: User, batch: Batch, arrival: Arrival) -> Photograph:
-    """Makes a stored file a photograph in its study, with a job."""
+def find_photograph(db: Session, arrival: Arrival) -> Photograph | None:
+    return db.scalar(sa.select(Photograph).filter_by(site_id=arrival.site_id, sha256=arrival.sha256))
+
+
+def add_photograph(db: Session, batch_id: int, arrival: Arrival, *, bulk: bool) -> Photograph:
     photograph = Photograph(
-        site_id=batch.site_id,
-        batch_id=batch.id,
+        site_id=arrival.site_id,
+        batch_id=batch_id,
         sha256=arrival.sha256,
         size=arrival.size,
         sop_instance_uid=arrival.sop_instance_uid,
         camera=arrival.camera,
-        jobs=[Job(bulk=batch.received > BULK_AFTER)],
+        taken_on=arrival.visit_date,
+        jobs=[Job(bulk=bulk)],
     )
     db.add(photograph)
-    study = identity.study_for(db, batch.site_id, arrival)
-    place(db, user, photograph.id, study.id, arrival.eye, arrival.eye_source)
-    refresh(db, user, Study.id == study.id)
     return photograph
+
+
+def point_repeats_at(db: Session, held: Line, photograph_id: int | None, reason: str | None) -> None:
+    """The lines of a held file that was sent again show what became of it."""
+    repeats = sa.update(Line).filter_by(
+        site_id=held.site_id, sha256=held.sha256, fingerprint=held.fingerprint, status="duplicate"
+    )
+    db.execute(repeats.where(Line.id != held.id).values(photograph_id=photograph_id, reason=reason))
+
+
+def _accept(db: Session, user: User, batch: Batch, arrival: Arrival, patient: Patient | None) -> Photograph:
+    if arrival.patient_identifier:
+        patient = patient or Patient(
+            site_id=arrival.site_id, issuer=arrival.issuer, identifier=arrival.patient_identifier
+        )
+        patient.name = patient.name or arrival.patient_name
+        patient.birth_date = patient.birth_date or arrival.birth_date
+    study = study_for(db, arrival.site_id, patient, arrival.visit_date)
+    photograph = add_photograph(db, batch.id, arrival, bulk=batch.received >= BULK_AFTER)
+    eye = {"eye": arrival.eye, "eye_source": arrival.eye_source}
+    db.add(Placement(photograph=photograph, study_id=study.id, author_id=user.id, **eye))
+    if study.state != "analysing":  # which it is anyway, until the batch closes
+        refresh(db, user, Study.id == study.id)
+    return photograph
+
+
+def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | None) -> None:
+    line.status, line.photograph = "duplicate", original
+    if original is None:
+        line.reason = STILL_HELD
+        return
+    # This batch finishes an upload that was cut off, so the study need not wait for that one to go idle.
+    first = db.get_one(Batch, original.batch_id)
+    if first.closed_at is None:
+        original.batch_id = batch.id
+    if first.cancelled:
+        jobs.retry(db, (Job.photograph_id == original.id) & Job.rescore_id.is_(None))
+
+
+def _supersede(db: Session, user: User, held: Line, photograph: Photograph) -> None:
+    db.flush()
+    held.status, held.photograph = "duplicate", photograph
+    held.reason = "It was held, and was then sent again with its details put right."
+    point_repeats_at(db, held, photograph.id, None)
+    record(db, user, "held_settled", line_id=held.id, photograph_id=photograph.id)

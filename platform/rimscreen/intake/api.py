@@ -1,44 +1,47 @@
+"""Sending a batch, and managing it."""
+
 import sys
 from datetime import date
 from urllib.parse import unquote
 
 from apiflask import APIBlueprint
 from flask import request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_read_batches, may_upload
-from rimscreen.intake import actions, queries
-from rimscreen.intake.identity import MAX_IDENTIFIER_LENGTH
-from rimscreen.intake.presenters import (
-    BatchView,
-    LineView,
-    Receipt,
-    present_batches,
-    present_line,
-    present_receipt,
-)
+from rimscreen.intake import batches, queries
+from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH
+from rimscreen.intake.presenters import BatchView, LineView, present_batch, present_batches, present_line
+from rimscreen.intake.reception import Reception, Sent
 from rimscreen.intake.tables import Batch
-from rimscreen.paging import Paging
+from rimscreen.paging import Paging, page_of
 from rimscreen.problems import Problem
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen.web.forms import Entry
 
 blueprint = APIBlueprint("intake_api", __name__, tag="Intake")
 
+MAX_KEY_LENGTH = 100
 
-class NewBatch(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
+class NewBatch(Entry):
     site: str | None = None
     patient_id: str | None = Field(
         None, max_length=MAX_IDENTIFIER_LENGTH, description="Only if every file is of this patient."
     )
     visit_date: date | None = Field(None, description="For the files that do not carry one.")
+    pattern: str | None = Field(None, max_length=200, description="Of the file names: `{patient}_{eye}`.")
 
 
 class UnsentFile(BaseModel):
-    file: str = Field(min_length=1, max_length=4096)
+    file: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
     size: int | None = Field(None, description="In bytes. Leave it out if the file cannot be opened.")
+
+
+class BatchList(BaseModel):
+    batches: list[BatchView]
+    next: int | None
 
 
 def find_batch(batch_id: int) -> Batch:
@@ -46,15 +49,41 @@ def find_batch(batch_id: int) -> Batch:
 
 
 def view_batch(batch_id: int) -> BatchView:
-    return present_batches(current.reader(), [find_batch(batch_id)])[0]
+    current.reader().expire_all()
+    return present_batch(current.reader(), current.user(), find_batch(batch_id))
 
 
-def view_receipt(batch_id: int, paging: Paging) -> Receipt:
+def view_batches(paging: Paging) -> BatchList:
+    page = page_of(current.reader(), queries.batches_of(current.user()), paging, newest_first=True)
+    return BatchList(batches=present_batches(current.reader(), page.rows), next=page.next)
+
+
+def retry(batch_id: int) -> int:
     batch = find_batch(batch_id)
-    receipt = present_receipt(current.programme(), current.reader(), current.user(), batch, paging)
-    study_ids = {line.photograph.study_id for line in receipt.lines if line.photograph}
-    current.record_view("receipt_viewed", batch_id=batch_id, study_ids=sorted(filter(None, study_ids)))
-    return receipt
+    with current.transaction() as db:
+        count = batches.retry_batch(db, current.user(), batch.id)
+    current.programme().broker.wake_workers()
+    return count
+
+
+def _reception(batch_id: int) -> Reception:
+    return Reception(current.programme(), current.user(), find_batch(batch_id))
+
+
+def _key() -> str | None:
+    key = request.headers.get("Idempotency-Key") or None
+    if key and (len(key) > MAX_KEY_LENGTH or "/" in key):
+        raise Problem(f"An Idempotency-Key has at most {MAX_KEY_LENGTH} characters, and no slash.")
+    return key
+
+
+def _sent(default_name: str = "") -> Sent:
+    # WSGI reads headers as Latin-1, and curl sends a name as it is typed.
+    name = unquote(request.headers.get("File-Name", default_name).encode("latin-1"))
+    if not name or request.mimetype.startswith("multipart/"):
+        raise Problem("Send the file's bytes as the body, and its name in the File-Name header.")
+    request.max_content_length = sys.maxsize  # `Reception` holds the limits, and puts the file on the receipt
+    return Sent.of(name, request.stream, request.content_length, _key())
 
 
 @blueprint.post("/batches")
@@ -62,9 +91,9 @@ def view_receipt(batch_id: int, paging: Paging) -> Receipt:
 @blueprint.output(BatchView, status_code=201)
 @requires(may_upload)
 def open_batch(new: NewBatch) -> BatchView:
-    """Open a batch. Send its files one by one, and then close it."""
+    """Open a batch. Send its manifest if it has one, then its files one by one, and then close it."""
     with current.transaction() as db:
-        batch = actions.open_batch(db, current.user(), new.site, new.patient_id, new.visit_date)
+        batch = batches.open_batch(db, current.user(), new.site, new.patient_id, new.visit_date, new.pattern)
     return view_batch(batch.id)
 
 
@@ -72,21 +101,21 @@ def open_batch(new: NewBatch) -> BatchView:
 @blueprint.output(LineView, status_code=201)
 @requires(may_upload)
 def send_file(batch_id: int) -> LineView:
-    """Send one file.
+    """Send one file: a photograph, a ZIP, or a manifest called `manifest.csv` or `manifest.xlsx`.
 
     The body is the file's bytes, as `application/octet-stream`. The `File-Name` header is its name or
     path, as percent-encoded UTF-8. The answer is its line on the receipt, whatever became of it.
+    A request that repeats an earlier one's `Idempotency-Key` header adds no second line.
     """
-    batch = find_batch(batch_id)
-    # WSGI reads headers as Latin-1, and curl sends a name as it is typed.
-    name = unquote(request.headers.get("File-Name", "").encode("latin-1"))
-    if not name or request.mimetype.startswith("multipart/"):
-        raise Problem("Send the file's bytes as the body, and its name in the File-Name header.")
-    request.max_content_length = sys.maxsize  # `receive` holds the limit, and puts the file on the receipt
-    line = actions.receive(
-        current.programme(), current.user(), batch, name, request.stream, request.content_length
-    )
-    return present_line(line)
+    return present_line(_reception(batch_id).receive(_sent()))
+
+
+@blueprint.post("/batches/<id:batch_id>/manifest")
+@blueprint.output(LineView, status_code=201)
+@requires(may_upload)
+def send_manifest(batch_id: int) -> LineView:
+    """Send a CSV or XLSX manifest of any name, as the body, before the files that it lists."""
+    return present_line(_reception(batch_id).receive_manifest(_sent("manifest")))
 
 
 @blueprint.post("/batches/<id:batch_id>/unsent")
@@ -95,8 +124,7 @@ def send_file(batch_id: int) -> LineView:
 @requires(may_upload)
 def report_unsent(batch_id: int, unsent: UnsentFile) -> LineView:
     """Put a file that is too large to send, or cannot be opened, on the receipt, as refused."""
-    database, batch = current.programme().database, find_batch(batch_id)
-    return present_line(actions.note_unsent(database, current.user(), batch, unsent.file, unsent.size))
+    return present_line(_reception(batch_id).note_unsent(unsent.file, unsent.size, _key()))
 
 
 @blueprint.post("/batches/<id:batch_id>/close")
@@ -104,23 +132,40 @@ def report_unsent(batch_id: int, unsent: UnsentFile) -> LineView:
 @requires(may_upload)
 def close_batch(batch_id: int) -> BatchView:
     """Close a batch, so that its studies can be graded."""
-    with current.transaction() as db:
-        actions.close_batch(db, current.user(), queries.get_batch(db, current.user(), batch_id).id)
+    batches.close_batch(current.programme().database, current.user(), find_batch(batch_id).id)
     return view_batch(batch_id)
+
+
+@blueprint.post("/batches/<id:batch_id>/cancel")
+@blueprint.output(BatchView)
+@requires(may_read_batches)
+def cancel_batch(batch_id: int) -> BatchView:
+    """Close a batch and stop its analyses. What has arrived is graded without the model."""
+    batches.cancel_batch(current.programme().database, current.user(), find_batch(batch_id).id)
+    return view_batch(batch_id)
+
+
+@blueprint.post("/batches/<id:batch_id>/retry")
+@blueprint.output(BatchView)
+@requires(may_read_batches)
+def retry_batch(batch_id: int) -> BatchView:
+    """Queue a batch's failed and cancelled analyses again."""
+    retry(batch_id)
+    return view_batch(batch_id)
+
+
+@blueprint.get("/batches")
+@blueprint.input(Paging, location="query", arg_name="paging")
+@blueprint.output(BatchList)
+@requires(may_read_batches)
+def list_batches(paging: Paging) -> BatchList:
+    """List batches, newest first."""
+    return view_batches(paging)
 
 
 @blueprint.get("/batches/<id:batch_id>")
 @blueprint.output(BatchView)
 @requires(may_read_batches)
 def get_batch(batch_id: int) -> BatchView:
-    """Get a batch's counts. It is finished when it is closed and none is pending."""
+    """Get a batch's counts and progress."""
     return view_batch(batch_id)
-
-
-@blueprint.get("/batches/<id:batch_id>/receipt")
-@blueprint.input(Paging, location="query", arg_name="paging")
-@blueprint.output(Receipt)
-@requires(may_read_batches)
-def get_receipt(batch_id: int, paging: Paging) -> Receipt:
-    """List a batch's files, each with its result."""
-    return view_receipt(batch_id, paging)

@@ -1,28 +1,36 @@
-"""What a file says of itself, read without decoding a pixel."""
+"""What is said of a file, and what it says of itself, read without decoding a pixel."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import date
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO, cast
 
+from PIL import Image
 from pydantic import BaseModel
 
-from rimscreen.intake.tables import Batch
+from rimscreen.intake.patterns import Named
+from rimscreen.intake.tables import ManifestRow
 from rimscreen.problems import Problem, Unavailable
-from rimscreen.studies.tables import EyeSource
-from rimscreen_models.dicom import read_header
-from rimscreen_models.limits import check_bytes
-from rimscreen_models.names import eye_from_name
+from rimscreen.studies.tables import EyeSource, folded
+from rimscreen_models import pictures
+from rimscreen_models.dicom import Header, read_header
+from rimscreen_models.limits import check_bytes, check_pixels
 from rimscreen_models.results import Eye
 
 CHUNK = 1 << 20
+PLACEHOLDER = re.compile(r"0+|[\W_]+|anon|anonymous|anonymi[sz]ed|unknown|none|null|n/?a|test", re.IGNORECASE)
+SOURCES = {"dicom": "the DICOM tags", "manifest": "the manifest", "name": "the file's name"}
 
 
 class Arrival(BaseModel):
-    sha256: str
-    size: int
+    """Starts with what the upload form says. Each better source is then added: name, manifest, tags."""
+
+    site_id: int
+    sha256: str = ""
+    size: int = 0
     eye: Eye | None = None
     eye_source: EyeSource | None = None
     issuer: str = ""
@@ -32,51 +40,94 @@ class Arrival(BaseModel):
     visit_date: date | None = None
     sop_instance_uid: str | None = None
     camera: str | None = None
-    contradiction: str | None = None  # within the file, or between it and the upload form
+    contradiction: str | None = None  # holds the file
+    remark: str | None = None  # only goes on the receipt
+
+    @property
+    def fingerprint(self) -> str:
+        said = self.model_dump_json(exclude={"contradiction", "remark", "eye_source"})
+        return hashlib.sha256(f"{said} {bool(self.contradiction)}".encode()).hexdigest()
+
+    def add_name(self, named: Named) -> None:
+        self._add(named, "name", named.fault)
+
+    def add_row(self, row: ManifestRow) -> None:
+        self._add(row, "manifest", row.fault)
+        self.site_id, self.patient_name, self.birth_date = row.site_id, row.patient_name, row.birth_date
+
+    def add_header(self, header: Header) -> None:
+        self.sop_instance_uid, self.camera = header.sop_instance_uid, header.camera
+        if self.patient_identifier and PLACEHOLDER.fullmatch(header.patient_id or ""):
+            # An anonymised export, with the real id beside it.
+            self._add(Named(None, header.eye, header.visit_date), "dicom", header.eye_conflict)
+            return
+        if differ(self.birth_date, header.birth_date) or names_differ(self.patient_name, header.patient_name):
+            self.contradiction = "The DICOM tags give another name or birth date than the manifest does."
+        self._add(Named(header.patient_id, header.eye, header.visit_date), "dicom", header.eye_conflict)
+        self.issuer = header.issuer or ""
+        self.patient_name = header.patient_name or self.patient_name
+        self.birth_date = header.birth_date or self.birth_date
+
+    def _add(self, said: Named | ManifestRow, source: EyeSource, fault: str | None) -> None:
+        where = SOURCES[source]
+        if differ(self.patient_identifier, said.patient_identifier):
+            fault = f"There is another patient id in {where} than was given for the file elsewhere."
+        if differ(self.eye, said.eye):
+            self.remark = f"The eye is taken from {where}, though the other eye was given elsewhere."
+        if source == "dicom" and differ(self.visit_date, said.visit_date):
+            self.remark = self.remark or "The date is taken from the DICOM tags, though another was given."
+        self.contradiction = fault or self.contradiction
+        self.patient_identifier = said.patient_identifier or self.patient_identifier
+        self.visit_date = said.visit_date or self.visit_date
+        if said.eye:
+            self.eye, self.eye_source = said.eye, source
+
+
+def differ(known: object, stated: object) -> bool:
+    return bool(known and stated and known != stated)
+
+
+def names_differ(known: str | None, stated: str | None) -> bool:
+    """Order, case, accents and punctuation vary between a camera and a list."""
+    return differ(*(set(re.findall(r"\w+", folded(name or ""))) for name in (known, stated)))
 
 
 @contextmanager
-def spooled(stream: IO[bytes], size: int | None) -> Iterator[IO[bytes]]:
+def spooled(
+    stream: IO[bytes], size: int | None, check: Callable[[int], None] = check_bytes
+) -> Iterator[IO[bytes]]:
     """The stream as a file that can be read twice. A large one goes to disk."""
     if size:
-        check_bytes(size)
+        check(size)
     with SpooledTemporaryFile(8 * CHUNK) as file:
         while chunk := stream.read(CHUNK):
             try:
                 file.write(chunk)
             except OSError as error:
                 raise Unavailable(f"The server cannot store the file: {error.strerror}.") from error
-            check_bytes(file.tell())
+            check(file.tell())
         if size and file.tell() < size:
             raise Problem("The connection dropped before the whole file arrived. Send it again.")
-        check_bytes(file.tell())
+        check(file.tell())
         yield file
 
 
-def examine(batch: Batch, name: str, file: IO[bytes]) -> Arrival:
+def examine(arrival: Arrival, file: IO[bytes]) -> None:
     file.seek(0)
     sha256 = hashlib.sha256()
     while chunk := file.read(CHUNK):
         sha256.update(chunk)
-    arrival = Arrival(
-        sha256=sha256.hexdigest(),
-        size=file.tell(),
-        patient_identifier=batch.patient_identifier,
-        visit_date=batch.visit_date,
-    )
-    if eye := eye_from_name(name):
-        arrival.eye, arrival.eye_source = eye, "name"
-
-    file.seek(0)
+    arrival.sha256, arrival.size = sha256.hexdigest(), file.tell()
     if header := read_header(cast(BinaryIO, file)):
-        if header.eye:
-            arrival.eye, arrival.eye_source = header.eye, "dicom"
-        arrival.contradiction = header.eye_conflict
-        if header.patient_id and batch.patient_identifier not in (None, header.patient_id):
-            arrival.contradiction = "The file names another patient than the one given with the upload."
-        arrival.issuer = header.issuer or ""
-        arrival.patient_identifier = header.patient_id or batch.patient_identifier
-        arrival.patient_name, arrival.birth_date = header.patient_name, header.birth_date
-        arrival.visit_date = header.visit_date or batch.visit_date
-        arrival.sop_instance_uid, arrival.camera = header.sop_instance_uid, header.camera
-    return arrival
+        arrival.add_header(header)
+    else:
+        check_pixels(*_stated_size(file))
+
+
+def _stated_size(file: IO[bytes]) -> tuple[int, int]:
+    """So that too large a picture is refused at once. Any other fault is for the worker to name."""
+    file.seek(0)
+    # Opening a WebP file already sets memory aside for its pixels.
+    with suppress(Exception):
+        return Image.open(file, formats=[name for name in pictures.FORMATS if name != "WEBP"]).size
+    return 0, 0

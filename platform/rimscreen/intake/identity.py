@@ -1,27 +1,30 @@
-"""Which patient and study a file belongs to. Where that is in doubt, the file is held for a person."""
-
-import re
+"""Whether a file's patient and eye are in doubt, so that it must be held for a person."""
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.intake.arrivals import Arrival
+from rimscreen.intake.arrivals import PLACEHOLDER, Arrival, differ, names_differ
+from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
+from rimscreen.patients.register import find_patient
 from rimscreen.studies.tables import Patient, Photograph, Study
 
-MAX_IDENTIFIER_LENGTH = 128
-PLACEHOLDER = re.compile(r"0+|[\W_]+|anon|anonymous|anonymi[sz]ed|unknown|none|null|n/a|test", re.IGNORECASE)
+
+def stated_patient(db: Session, arrival: Arrival) -> Patient | None:
+    if arrival.patient_identifier is None:
+        return None
+    return find_patient(db, arrival.site_id, arrival.issuer, arrival.patient_identifier)
 
 
-def doubt_about_new(db: Session, site_id: int, arrival: Arrival) -> str | None:
-    if arrival.contradiction:
-        return arrival.contradiction
+def doubt_about_new(db: Session, arrival: Arrival, patient: Patient | None) -> str | None:
     identifiers = (arrival.patient_identifier, arrival.issuer, arrival.sop_instance_uid)
     if any(len(identifier or "") > MAX_IDENTIFIER_LENGTH for identifier in identifiers):
         return f"An id in the file is longer than {MAX_IDENTIFIER_LENGTH} characters."
     if arrival.sop_instance_uid:
-        same_uid = (Photograph.site_id == site_id) & (Photograph.sop_instance_uid == arrival.sop_instance_uid)
+        same_uid = sa.select(Photograph.id).filter_by(
+            site_id=arrival.site_id, sop_instance_uid=arrival.sop_instance_uid
+        )
         # A whole file may follow one that was cut short.
-        if db.scalar(sa.select(sa.exists().where(same_uid, Photograph.refusal.is_(None)))):
+        if db.scalar(same_uid.where(Photograph.refusal.is_(None)).limit(1)):
             return "A different file with the same SOPInstanceUID is already here."
     if arrival.patient_identifier is None:
         return None
@@ -29,60 +32,26 @@ def doubt_about_new(db: Session, site_id: int, arrival: Arrival) -> str | None:
         return "The patient id is a placeholder, which many patients may share."
     if arrival.visit_date is None:
         return "The file has no visit date. Send it again with one."
-    if patient := _find_patient(db, site_id, arrival):
-        if _differ(patient.birth_date, arrival.birth_date):
-            return "This patient id is already here with another birth date."
-        if _differ(_name_parts(patient.name), _name_parts(arrival.patient_name)):
-            return "This patient id is already here with another name."
+    if patient and differ(patient.birth_date, arrival.birth_date):
+        return "This patient id is already here with another birth date."
+    if patient and names_differ(patient.name, arrival.patient_name):
+        return "This patient id is already here with another name."
     return None
 
 
-def doubt_about_duplicate(db: Session, original: Photograph, arrival: Arrival) -> str | None:
+def doubt_about_duplicate(
+    db: Session, original: Photograph, arrival: Arrival, patient: Patient | None
+) -> str | None:
     if original.placement is None:
-        return None
+        return None if original.refusal else "The same photograph is already here, waiting to be settled."
     study = db.get_one(Study, original.placement.study_id)
     if arrival.patient_identifier:
-        if study.patient is None:
+        if study.patient_id is None:
             return "The same photograph is already here, without a patient."
-        if study.patient.identifier != arrival.patient_identifier:
+        if patient is None or study.patient_id not in (patient.id, patient.merged_into_id):
             return "The same photograph is already here, for another patient."
-    if _differ(original.placement.eye, arrival.eye):
+    if differ(original.placement.eye, arrival.eye):
         return "The same photograph is already here, as the other eye."
-    if _differ(study.visit_date, arrival.visit_date):
+    if differ(study.visit_date, arrival.visit_date) and original.taken_on != arrival.visit_date:
         return "The same photograph is already here, with another visit date."
     return None
-
-
-def study_for(db: Session, site_id: int, arrival: Arrival) -> Study:
-    """The patient's study of that day. A photograph with no patient gets a study of its own."""
-    patient = None
-    if arrival.patient_identifier:
-        patient = _find_patient(db, site_id, arrival) or Patient(
-            site_id=site_id, issuer=arrival.issuer, identifier=arrival.patient_identifier
-        )
-        patient.name = patient.name or arrival.patient_name
-        patient.birth_date = patient.birth_date or arrival.birth_date
-        db.add(patient)
-        db.flush()
-        that_day = (Study.patient_id == patient.id) & (Study.visit_date == arrival.visit_date)
-        if study := db.scalar(sa.select(Study).where(that_day)):
-            return study
-    study = Study(site_id=site_id, patient=patient, visit_date=arrival.visit_date)
-    db.add(study)
-    db.flush()
-    return study
-
-
-def _find_patient(db: Session, site_id: int, arrival: Arrival) -> Patient | None:
-    query = sa.select(Patient).filter_by(
-        site_id=site_id, issuer=arrival.issuer, identifier=arrival.patient_identifier
-    )
-    return db.scalar(query)
-
-
-def _differ(known: object, stated: object) -> bool:
-    return bool(known and stated and known != stated)
-
-
-def _name_parts(name: str | None) -> set[str]:
-    return set(re.findall(r"\w+", (name or "").casefold()))

@@ -1,15 +1,29 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, joinedload
 
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
-from rimscreen.analysis.tables import Job
-from rimscreen.intake.tables import Batch, Line
+from rimscreen.analysis.tables import UNFINISHED, Analysis, Job
+from rimscreen.intake.dates import DateOrder
+from rimscreen.intake.tables import Batch, DateSetting, Line, ManifestRow
 from rimscreen.problems import NotFound
 from rimscreen.studies.queries import WITH_RESULT
+from rimscreen.studies.retakes import lacks, latest
+from rimscreen.studies.tables import Placement, Study
+from rimscreen_models.results import Eye
+
+
+class Try(NamedTuple):
+    """A photograph, and what its latest analysis made of it."""
+
+    photograph_id: int
+    eye: Eye | None
+    status: str | None
+    reason: str | None
 
 
 def batches_of(user: User) -> sa.Select[Batch]:
@@ -28,21 +42,73 @@ def has_batches(db: Session, user: User) -> bool:
     return db.scalar(batches_of(user).limit(1)) is not None
 
 
-def lines_of(batch: Batch) -> sa.Select[Line]:
-    query = sa.select(Line).where(Line.batch_id == batch.id)
+def date_order(db: Session) -> DateOrder | None:
+    return db.scalar(sa.select(DateSetting.date_order).order_by(DateSetting.id.desc()).limit(1))
+
+
+def on_receipt(user: User, batch: Batch) -> sa.ColumnElement[bool]:
+    """A manifest can send a file to another site, whose line only that site's users see."""
+    return (Line.batch_id == batch.id) & at_sites_of(user, Line.site_id)
+
+
+def lines_of(user: User, batch: Batch) -> sa.Select[Line]:
+    query = sa.select(Line).where(on_receipt(user, batch))
     return query.options(joinedload(Line.photograph).options(*WITH_RESULT))
 
 
-def count_lines(db: Session, batches: Sequence[Batch]) -> dict[int, Counter[str]]:
-    """For each batch, its lines by status, and as `pending`, those that await an analysis."""
-    unfinished = sa.exists().where(
-        Job.photograph_id == Line.photograph_id, Job.state.in_(["waiting", "running"])
+def photographs_of(user: User, batch: Batch) -> sa.Select[int | None]:
+    return sa.select(Line.photograph_id).where(on_receipt(user, batch))
+
+
+def rows_without_files(user: User, batch: Batch) -> sa.Select[ManifestRow]:
+    return (
+        sa.select(ManifestRow)
+        .filter_by(batch_id=batch.id, line_id=None)
+        .where(at_sites_of(user, ManifestRow.site_id))
     )
-    counts: dict[int, Counter[str]] = defaultdict(Counter)
-    for batch_id, status, lines, pending in db.execute(
-        sa.select(Line.batch_id, Line.status, sa.func.count(), sa.func.count().filter(unfinished))
-        .where(Line.batch_id.in_([batch.id for batch in batches]))
-        .group_by(Line.batch_id, Line.status)
+
+
+def studies_to_retake(user: User, batch: Batch) -> sa.Select[Study]:
+    """An unidentified study has one photograph, so its other eye is not missing."""
+    its_studies = sa.select(Placement.study_id).where(
+        Placement.photograph_id.in_(photographs_of(user, batch)), Placement.replaced_at.is_(None)
+    )
+    return (
+        sa.select(Study)
+        .where(Study.id.in_(its_studies), Study.state != "erased", Study.outcome.is_distinct_from("no_refer"))
+        .where(sa.case((Study.patient_id.is_(None), lacks("R") & lacks("L")), else_=lacks("R") | lacks("L")))
+        .options(joinedload(Study.patient))
+    )
+
+
+def tries_in(db: Session, study_ids: Sequence[int]) -> dict[int, list[Try]]:
+    tries = defaultdict(list)
+    latest_of = latest(Analysis.status), latest(Analysis.reading["reason"].as_string())
+    for study_id, photograph_id, eye, status, reason in db.execute(
+        sa.select(Placement.study_id, Placement.photograph_id, Placement.eye, *latest_of)
+        .where(Placement.study_id.in_(study_ids), Placement.replaced_at.is_(None))
+        .order_by(Placement.photograph_id)
     ):
-        counts[batch_id].update({status: lines, "received": lines, "pending": pending})
+        tries[study_id].append(Try(photograph_id, eye, status, reason))
+    return tries
+
+
+def file_names(db: Session, photograph_ids: Sequence[int]) -> dict[int | None, str]:
+    """The name under which each first came."""
+    named = sa.select(Line.photograph_id, Line.file).where(Line.photograph_id.in_(photograph_ids))
+    return dict(db.execute(named.order_by(Line.id.desc())).all())
+
+
+def count_lines(db: Session, batches: Sequence[Batch]) -> dict[int, Counter[str]]:
+    """For each batch, its lines by status, and those whose analysis is `pending` or has `failed`."""
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    for batch_id, status, state, lines in db.execute(
+        sa.select(Line.batch_id, Line.status, Job.state, sa.func.count())
+        .outerjoin(Job, (Job.photograph_id == Line.photograph_id) & Job.rescore_id.is_(None))
+        .where(Line.batch_id.in_([batch.id for batch in batches]))
+        .group_by(Line.batch_id, Line.status, Job.state)
+    ):
+        counts[batch_id].update({status: lines, "received": lines})
+        if state in UNFINISHED or state == "failed":
+            counts[batch_id]["failed" if state == "failed" else "pending"] += lines
     return counts

@@ -3,16 +3,23 @@
 import os
 import sys
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 from rimscreen.client import Client
+from rimscreen.intake.archives import Archive
+from rimscreen.intake.names import is_archive
+from rimscreen.problems import Problem
 from rimscreen.settings import Settings
+from rimscreen_models.names import is_clutter
 from rimscreen_models.progress import counting
+from rimscreen_models.results import Refused
 from rimscreen_models.table import Result, shown
 
 FILES_AT_ONCE = 3
@@ -21,22 +28,35 @@ STATUSES = ("accepted", "duplicate", "refused", "held", "skipped")
 
 
 class Sender:
-    def __init__(self, settings: Settings, site: str | None, patient: str | None, visit: date | None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        site: str | None = None,
+        patient: str | None = None,
+        visit: date | None = None,
+        pattern: str | None = None,
+    ) -> None:
         self.client = Client(settings)
         new = {"site": site, "patient_id": patient, "visit_date": visit and visit.isoformat()}
-        self.batch = self.client.call("POST", "batches", json=new)
+        self.batch = self.client.call("POST", "batches", json=new | {"pattern": pattern})
         self.path = f"batches/{self.batch['id']}"
         self.client.ride_out_outages()
 
-    def send(self, files: Sequence[Path]) -> list[int]:
-        """Sends the files and closes the batch. Returns the id of each file's line."""
+    def send(self, files: Sequence[Path], manifests: Sequence[Path] = ()) -> None:
+        """Sends the files and closes the batch. Each file's key is its place in the list."""
+        for number, manifest in enumerate(manifests):
+            self._send_manifest(f"manifest-{number}", manifest)
+        loose = [(str(key), path) for key, path in enumerate(files) if not is_archive(path.name)]
         with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
             try:
-                lines = list(counting(pool.map(self._send_file, files), "Sending", len(files)))
+                for _ in counting(pool.map(lambda one: self._send_file(*one), loose), "Sending", len(loose)):
+                    pass
             finally:
                 pool.shutdown(cancel_futures=True)
+        for key, path in enumerate(files):
+            if is_archive(path.name) and (line := self._send_file(str(key), path))["status"] == "refused":
+                print(f"{line['file']}: {line['reason']}", file=sys.stderr)
         self.batch = self.client.call("POST", f"{self.path}/close")
-        return [line["id"] for line in lines]
 
     def wait(self) -> None:
         pending = self.batch["pending"]
@@ -46,43 +66,107 @@ class Sender:
                 if time.monotonic() > remark_at:
                     print(f"Still waiting for {left + 1}. The workers are busy or stopped.", file=sys.stderr)
                     remark_at += SECONDS_OF_SILENCE
-                time.sleep(min(0.1 + left / 100, 2))
-                self.batch = self.client.call("GET", self.path)
+                self._look_again(min(0.1 + left / 100, 2))
+        while not self.batch["finished"]:
+            self._look_again(0.5)
 
-    def results(self, line_ids: Sequence[int]) -> list[Result]:
-        results = {}
-        after = 0
-        while after is not None:
-            page = self.client.call("GET", f"{self.path}/receipt", params={"after": after, "limit": 500})
-            results.update({line["id"]: _result(line) for line in page["lines"]})
-            after = page["next"]
-        return [results[line_id] for line_id in line_ids]
+    def results(self, files: Sequence[Path], named: Sequence[Path] = ()) -> list[Result]:
+        """A row for each file, or each file in a ZIP. As in `score`, a system file has one only if named."""
+        lines = defaultdict(list)
+        for line in self._all("receipt", "lines"):
+            lines[(line["key"] or "").split("/")[0]].append(line)
+        wanted = set(map(shown, named))
+        return [
+            _result(line)
+            for key in range(len(files))
+            for line in lines[str(key)]
+            if (line["kind"] == "file" or line["status"] == "refused")
+            and (line["file"] in wanted or not is_clutter(line["file"]))
+        ]
 
     def summary(self) -> str:
         counts = ", ".join(f"{self.batch[status]} {status}" for status in STATUSES if self.batch[status])
-        return f"{self.batch['received']} received: {counts}. The receipt is at {self.client.url}/{self.path}"
+        sentences = [f"{self.batch['received']} received: {counts}."]
+        if missing := sum(1 for _ in self._all("missing", "missing")):
+            sentences.append(f"Rows of the manifest with no file: {missing}.")
+        if self.batch["finished"] and (retakes := sum(1 for _ in self._all("retakes", "retakes"))):
+            sentences.append(f"Eyes to photograph again: {retakes}.")
+        return " ".join([*sentences, f"The receipt is at {self.client.url}/{self.path}"])
 
-    def _send_file(self, path: Path) -> Any:
-        name = shown(path)
+    def _look_again(self, after_seconds: float) -> int:
+        time.sleep(after_seconds)
+        self.batch = self.client.call("GET", self.path)
+        return int(self.batch["received"])
+
+    def _all(self, action: str, name: str) -> Iterator[Any]:
+        after = 0
+        while after is not None:
+            page = self.client.call("GET", f"{self.path}/{action}", params={"after": after, "limit": 500})
+            yield from page[name]
+            after = page["next"]
+
+    def _send_manifest(self, key: str, path: Path) -> None:
+        try:
+            with path.open("rb") as file:
+                line = self._post("manifest", key, path, file)
+        except (OSError, Problem) as error:
+            with suppress(Problem):
+                self.client.call("POST", f"{self.path}/cancel")
+            cause = f"{error.strerror}." if isinstance(error, OSError) else error
+            raise Problem(f"{shown(path)}: {cause} No photograph was sent.") from None
+        print(f"{line['file']}: {line['reason']}", file=sys.stderr)
+
+    def _send_file(self, key: str, path: Path) -> Any:
         try:
             file = path.open("rb")
         except OSError:
-            return self._report_unsent(name, None)
+            return self._report_unsent(key, path, None)
         with file:
-            if (size := os.fstat(file.fileno()).st_size) > self.batch["max_bytes"]:
-                return self._report_unsent(name, size)
-            headers = {"File-Name": quote(name), "Content-Type": "application/octet-stream"}
-            return self.client.call("POST", f"{self.path}/files", data=file, headers=headers)
+            size, archive = os.fstat(file.fileno()).st_size, is_archive(path.name)
+            if size > self.batch["max_archive_bytes" if archive else "max_bytes"]:
+                return self._report_unsent(key, path, size)
+            return (
+                self._send_archive(key, path, file, size) if archive else self._post("files", key, path, file)
+            )
 
-    def _report_unsent(self, name: str, size: int | None) -> Any:
-        return self.client.call("POST", f"{self.path}/unsent", json={"file": name, "size": size})
+    def _send_archive(self, key: str, path: Path, file: IO[bytes], size: int) -> Any:
+        """The server answers once it has taken every file in it, so the progress comes from the batch."""
+        before, count = self._look_again(0), len(names_in(path))
+        pool = ThreadPoolExecutor(1)
+        answer = pool.submit(self._post, "files", key, path, file, slow=True)
+        pool.shutdown(wait=False)
+        _follow(answer, "Sending a ZIP, in MB", size // 10**6, lambda: file.tell() // 10**6)
+        _follow(answer, "Unpacking", count, lambda: self._look_again(0) - before)
+        return answer.result()
+
+    def _post(self, action: str, key: str, path: Path, file: IO[bytes], slow: bool = False) -> Any:
+        name = quote(shown(path))
+        headers = {"File-Name": name, "Idempotency-Key": key, "Content-Type": "application/octet-stream"}
+        return self.client.call("POST", f"{self.path}/{action}", slow=slow, data=file, headers=headers)
+
+    def _report_unsent(self, key: str, path: Path, size: int | None) -> Any:
+        unsent = {"file": shown(path), "size": size}
+        return self.client.call("POST", f"{self.path}/unsent", json=unsent, headers={"Idempotency-Key": key})
+
+
+def names_in(path: Path) -> list[str]:
+    """As they will be on the receipt."""
+    if is_archive(path.name):
+        with suppress(OSError, Refused), path.open("rb") as file:
+            return [f"{shown(path)}/{member.filename}" for member in Archive(file).members]
+    return [shown(path)]
+
+
+def _follow(answer: Future[Any], doing: str, total: int, look: Callable[[], int]) -> None:
+    done = 0
+    for step in counting(range(total), doing):
+        while done <= step and not wait([answer], timeout=1).done:
+            done = look()
 
 
 def _result(line: dict[str, Any]) -> Result:
     """The CSV has no `skipped`: such a file is not a picture that we can read."""
-    if line["photograph"]:
-        known = {key: value for key, value in line["photograph"].items() if key in Result.model_fields}
+    if photograph := line["photograph"]:
+        known = {key: value for key, value in photograph.items() if key in Result.model_fields}
         return Result(file=line["file"], **known)
-    return Result(
-        file=line["file"], status="held" if line["status"] == "held" else "refused", reason=line["reason"]
-    )
+    return Result(file=line["file"], status="held" if line["waits"] else "refused", reason=line["reason"])

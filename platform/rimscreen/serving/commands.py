@@ -34,14 +34,14 @@ def web(
     port: Port = 8000,
     processes: Annotated[int, typer.Option(min=1, help="Web processes.")] = 2,
 ) -> None:
-    """Run the pages and the API."""
+    """Run the pages, the API and a sweeper."""
     from rimscreen.programme import Programme
     from rimscreen.serving import parts
     from rimscreen.serving.processes import supervise
 
     programme = Programme()
     programme.prepare()
-    supervise([parts.web(programme, parts.listen(host, port), processes)])
+    supervise([parts.web(programme, parts.listen(host, port), processes)], parts.sweeper(programme))
 
 
 @app.command()

@@ -9,7 +9,8 @@ from sqlalchemy.exc import OperationalError
 
 from rimscreen.accounts.logins import first_run_link
 from rimscreen.analysis import jobs
-from rimscreen.intake.actions import close_idle_batches
+from rimscreen.intake.batches import sweep_batches
+from rimscreen.patients.erasure import dispose
 from rimscreen.problems import Problem
 from rimscreen.programme import Programme
 from rimscreen.serving.processes import Child
@@ -71,5 +72,7 @@ def sweep(programme: Programme) -> None:
         waiting = jobs.any_waiting(db)
     if waiting:
         programme.broker.wake_workers()
-    close_idle_batches(programme.database)
+    sweep_batches(programme.database)
+    jobs.release_overdue(programme.database)
     programme.broker.tidy()
+    dispose(programme)

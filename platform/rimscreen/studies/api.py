@@ -2,9 +2,10 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel
 
 from rimscreen.accounts.permissions import may_read_studies
-from rimscreen.paging import Paging, page_of
+from rimscreen.paging import page_of
 from rimscreen.studies import queries
 from rimscreen.studies.presenters import StudyView, present_study
+from rimscreen.studies.search import Filters, Search, conditions
 from rimscreen.studies.tables import StudyState
 from rimscreen.web import current
 from rimscreen.web.access import requires
@@ -23,8 +24,9 @@ class StudyProgress(BaseModel):
     analysed: int
 
 
-def view_studies(paging: Paging) -> StudyList:
-    page = page_of(current.reader(), queries.studies_of(current.user()), paging, newest_first=True)
+def view_studies(search: Search) -> StudyList:
+    query = queries.studies_of(current.user()).where(*conditions(search))
+    page = page_of(current.reader(), query, search, newest_first=True)
     current.record_view("studies_listed", study_ids=[study.id for study in page.rows])
     views = [present_study(current.programme(), current.user(), study) for study in page.rows]
     return StudyList(studies=views, next=page.next)
@@ -37,12 +39,21 @@ def view_study(study_id: int) -> StudyView:
 
 
 @blueprint.get("/studies")
-@blueprint.input(Paging, location="query", arg_name="paging")
+@blueprint.input(Filters, location="query", arg_name="filters")
 @blueprint.output(StudyList)
 @requires(may_read_studies)
-def list_studies(paging: Paging) -> StudyList:
+def list_studies(filters: Filters) -> StudyList:
     """List studies, newest first."""
-    return view_studies(paging)
+    return view_studies(Search(**dict(filters)))
+
+
+@blueprint.post("/studies/search")
+@blueprint.input(Search, arg_name="search")
+@blueprint.output(StudyList)
+@requires(may_read_studies)
+def search_studies(search: Search) -> StudyList:
+    """Search studies by patient too. This is a POST so that no name or id is in a URL."""
+    return view_studies(search)
 
 
 @blueprint.get("/studies/<id:study_id>")

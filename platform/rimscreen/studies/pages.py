@@ -2,11 +2,13 @@ from apiflask import APIBlueprint
 from flask import Response, render_template, request
 
 from rimscreen.accounts.permissions import may_read_studies
-from rimscreen.analysis.keys import PictureSize, picture_key
-from rimscreen.paging import Paging
+from rimscreen.accounts.queries import sites_of
+from rimscreen.analysis.keys import PictureSize
+from rimscreen.analysis.pictures import picture_of
 from rimscreen.studies import queries
 from rimscreen.studies.api import view_studies, view_study
-from rimscreen.web import current
+from rimscreen.studies.search import Filters, Search, conditions
+from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 from rimscreen_models.results import FLAG_MESSAGES
 
@@ -16,10 +18,24 @@ blueprint.add_app_template_global(lambda: current.programme().bundle, "bundle")
 
 
 @blueprint.get("/studies")
-@blueprint.input(Paging, location="query", arg_name="paging")
+@blueprint.input(Filters, location="query", arg_name="filters")
 @requires(may_read_studies)
-def index(paging: Paging) -> str:
-    return render_template("studies/index.html", page=view_studies(paging))
+def index(filters: Filters) -> str:
+    return _list(Search(**dict(filters)))
+
+
+@blueprint.post("/studies")
+@requires(may_read_studies)
+def search() -> str:
+    return _list(forms.read(Search))
+
+
+def _list(search: Search) -> str:
+    sites = [(site.name, site.name) for site in sites_of(current.reader(), current.user())]
+    narrowed = bool(conditions(search))
+    return render_template(
+        "studies/index.html", page=view_studies(search), search=search, sites=sites, narrowed=narrowed
+    )
 
 
 @blueprint.get("/studies/<id:study_id>")
@@ -39,5 +55,5 @@ def picture(photograph_id: int, size: PictureSize) -> Response:
     if photograph.sha256 in request.if_none_match:
         response.status_code = 304
     else:
-        response.set_data(current.programme().objects.get(picture_key(photograph.sha256, size)))
+        response.set_data(picture_of(current.programme(), photograph, size))
     return response

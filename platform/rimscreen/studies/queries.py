@@ -18,10 +18,15 @@ def visible_studies(user: User) -> sa.ColumnElement[bool]:
     return at_sites_of(user, Study.site_id) & (Study.state != "empty")
 
 
+def shown_studies(user: User) -> sa.ColumnElement[bool]:
+    """An erased study is counted, but never shown."""
+    return visible_studies(user) & (Study.state != "erased")
+
+
 def studies_of(user: User) -> sa.Select[Study]:
     return (
         sa.select(Study)
-        .where(visible_studies(user))
+        .where(shown_studies(user))
         .options(
             joinedload(Study.site),
             joinedload(Study.patient),
@@ -40,6 +45,6 @@ def get_study(db: Session, user: User, study_id: int) -> Study:
 def get_photograph(db: Session, user: User, photograph_id: int) -> Photograph:
     query = sa.select(Photograph).where(Photograph.id == photograph_id, at_sites_of(user, Photograph.site_id))
     photograph = db.scalar(query)
-    if photograph is None:
+    if photograph is None or photograph.erased:
         raise NotFound("There is no such photograph.")
     return photograph

@@ -1,8 +1,9 @@
+import unicodedata
 from datetime import date, datetime
 from typing import Literal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from rimscreen.accounts.tables import Site
 from rimscreen.analysis.tables import Analysis, Job
@@ -12,7 +13,13 @@ from rimscreen_models.results import Eye
 EyeSource = Literal["dicom", "manifest", "name", "image", "user"]
 Outcome = Literal["refer", "no_refer", "ungradable"]
 # ready: its latest round can be graded. empty: it has no photograph, so it is neither listed nor counted.
-StudyState = Literal["analysing", "ready", "empty"]
+# erased: its patient was erased, so it is counted but never shown.
+StudyState = Literal["analysing", "ready", "empty", "erased"]
+
+
+def folded(name: str) -> str:
+    """Without case or accents, which neither database can ignore in every alphabet."""
+    return "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c))
 
 
 class Patient(Table):
@@ -24,6 +31,16 @@ class Patient(Table):
     identifier: Mapped[str]
     name: Mapped[str | None]
     birth_date: Mapped[date | None]
+    folded_name: Mapped[str] = mapped_column(default="")  # to search by
+    merged_into_id: Mapped[int | None] = mapped_column(ForeignKey("patients.id"), index=True)
+    erased_at: Mapped[datetime | None]
+
+    site: Mapped[Site] = relationship()
+
+    @validates("name")
+    def _keep_folded(self, _: str, name: str | None) -> str | None:
+        self.folded_name = folded(name or "")
+        return name
 
 
 class Photograph(Table):
@@ -33,12 +50,14 @@ class Photograph(Table):
     __table_args__ = (UniqueConstraint("sha256", "site_id"),)
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"))
-    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id"), index=True)  # the one that brought it
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id"), index=True)  # its study waits for it
     sha256: Mapped[str]
     size: Mapped[int]
     sop_instance_uid: Mapped[str | None] = mapped_column(index=True)
     camera: Mapped[str | None]
     refusal: Mapped[str | None]  # why a worker could not decode it
+    taken_on: Mapped[date | None]  # as it was stated; for a retake, later than its study's date
+    erased: Mapped[bool] = mapped_column(default=False)
 
     analyses: Mapped[list[Analysis]] = relationship(order_by=Analysis.id)
     jobs: Mapped[list[Job]] = relationship(order_by=Job.id)
@@ -94,6 +113,9 @@ class Study(Table):
     round_number: Mapped[int] = mapped_column(default=0)  # of the latest round; 0 before the first
     outcome: Mapped[Outcome | None]
     absent_eye: Mapped[Eye | None]  # as the clinic reported it; it counts only once a grader confirms it
+    # For a visit that was a retake: the study that its photographs went to complete.
+    retake_of_id: Mapped[int | None] = mapped_column(ForeignKey("studies.id"))
+    stands_alone: Mapped[bool] = mapped_column(default=False)  # a manager said that it is no retake
 
     site: Mapped[Site] = relationship()
     patient: Mapped[Patient | None] = relationship()

@@ -19,8 +19,7 @@ log = logging.getLogger(__name__)
 
 def handle_errors(app: APIFlask) -> None:
     app.error_processor(_http_error)
-    app.register_error_handler(Problem, _problem)
-    app.register_error_handler(Unavailable, _outage)
+    app.register_error_handler(Problem, answer_problem)
     app.register_error_handler(OperationalError, _outage)
     app.register_error_handler(CSRFError, lambda _: _respond(400, "The page is out of date. Reload it."))
 
@@ -29,7 +28,9 @@ def _http_error(error: HTTPError) -> Answer:
     return _respond(error.status_code, error.message or "", error.detail)
 
 
-def _problem(problem: Problem) -> ResponseReturnValue:
+def answer_problem(problem: Problem) -> ResponseReturnValue:
+    if isinstance(problem, Unavailable):
+        return _outage(problem)
     if isinstance(problem, Unauthenticated) and not is_api_call():
         came_for = request.full_path.rstrip("?") if request.method == "GET" and request.path != "/" else None
         return redirect(url_for("logins.login", next=came_for))

@@ -1,112 +1,221 @@
 // Sends what is dropped or chosen as one batch, a file to a request, and goes to its receipt.
-import { call, pause } from "./api.js";
+import { ApiError, call, pause } from "./api.js";
+import { fromDrop, fromFile, namesInZip } from "./files.js";
 
 const FILES_AT_ONCE = 3;
 const RETRY_SECONDS = [1, 2, 4, 8];
+const NAMES_IN_PREVIEW = 200;
 
-const form = document.getElementById("upload");
-const drop = document.getElementById("drop");
-const sending = document.getElementById("sending");
-const trouble = document.getElementById("trouble");
+const [form, drop, sending, preview, trouble] = ["upload", "drop", "sending", "preview", "trouble"].map((id) =>
+  document.getElementById(id),
+);
+const isManifest = (item) => item.manifest || new RegExp(form.dataset.manifest, "i").test(item.name);
+const isArchive = (item) => new RegExp(form.dataset.archive, "i").test(item.name);
+const number = (value) => value.toLocaleString("en-GB");
 
-// Both outlive a failure, so that "Try again" carries on from where it stopped.
-let waiting = []; // { name, open() → File }
+// These outlive a failure, so that "Try again" carries on from where it stopped.
+let chosen = [];
+let waiting = [];
 let batch = null;
 let sent = 0;
+let total = 0;
+let cancelled = false;
 
-async function upload() {
-  form.elements.visit_date.required = form.elements.patient_id.value.trim() !== "";
-  if (!form.reportValidity()) return fail("Fill in the missing field first.");
-  trouble.hidden = drop.hidden = true;
-  sending.hidden = false;
-  const total = sent + waiting.length;
-  showProgress(total);
-  try {
-    const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
-    batch ??= await call("POST", "/api/v1/batches", { json: fields });
-    for (const field of form.querySelectorAll("[name]")) field.disabled = true;
-    const lanes = await Promise.allSettled(Array.from({ length: FILES_AT_ONCE }, () => sendWaiting(total)));
-    const failed = lanes.find((lane) => lane.status === "rejected");
-    if (failed) throw failed.reason;
-    await post("close");
-    sending.hidden = true;
-    location.assign(`/batches/${batch.id}`);
-  } catch (error) {
-    fail(error.message);
-  }
-}
-
-async function sendWaiting(total) {
-  for (let item; (item = waiting.shift()); ) {
-    try {
-      await send(item);
-    } catch (error) {
-      waiting.unshift(item);
-      throw error;
-    }
-    sent += 1;
-    showProgress(total);
-  }
-}
-
-async function send({ name, open }) {
-  let file;
-  try {
-    file = await open();
-    await file.slice(0, 1).arrayBuffer(); // fetch would report an unreadable file as a network fault
-  } catch {
-    return post("unsent", { json: { file: name } });
-  }
-  if (file.size > batch.max_bytes) return post("unsent", { json: { file: name, size: file.size } });
-  return post("files", { body: file, headers: { "File-Name": encodeURIComponent(name.toWellFormed()) } });
-}
-
-async function post(action, options) {
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await call("POST", `/api/v1/batches/${batch.id}/${action}`, options);
-    } catch (error) {
-      const passing = error.status === 0 || error.status > 500;
-      if (!passing || attempt === RETRY_SECONDS.length) throw error;
-      await pause(1000 * RETRY_SECONDS[attempt]);
-    }
-  }
-}
-
-function showProgress(total) {
-  sending.querySelector("h2").textContent = `Sent ${sent} of ${total}`;
-  Object.assign(sending.querySelector("progress"), { max: total, value: sent });
+function show(part) {
+  for (const one of [drop, sending, preview]) one.hidden = one !== part;
+  trouble.hidden = true;
 }
 
 function fail(message) {
-  trouble.querySelector("span").textContent = `${message} Files not yet sent: ${waiting.length}.`;
-  trouble.hidden = drop.hidden = false;
-  sending.hidden = true;
+  show(drop);
+  trouble.querySelector("span").textContent = `${message} Files not yet sent: ${(batch ? waiting : chosen).length}.`;
+  trouble.hidden = false;
 }
 
 function add(items) {
   if (!items.length) return;
   // Until a batch is open, a new choice replaces the last: it may be of another patient.
-  waiting = batch ? waiting.concat(items) : items;
+  if (batch) enqueue(items);
+  else chosen = items;
+  start();
+}
+
+function enqueue(items) {
+  waiting = waiting.concat(items.map((item) => ({ ...item, key: String(total++) })));
+}
+
+function start() {
+  const limit = Number(form.dataset.maxFiles);
+  if (chosen.length > limit) return fail(`A batch takes at most ${number(limit)} files. Send them in parts.`);
+  if (!batch && form.elements.pattern.value.trim()) return showPreview();
   upload();
 }
 
-const fromFile = (file) => ({ name: file.webkitRelativePath || file.name, open: () => file });
-
-async function fromEntry(entry) {
-  const name = entry.fullPath.slice(1);
-  if (entry.isFile) return [{ name, open: () => new Promise((...settle) => entry.file(...settle)) }];
-  const reader = entry.createReader();
-  const items = [];
+async function showPreview() {
+  const pattern = form.elements.pattern.value.trim();
+  const send = preview.querySelector("button.primary");
+  show(preview);
+  send.disabled = true;
+  let files = [];
+  let summary;
   try {
-    // A reader gives a hundred entries at a time.
-    for (let some; (some = await new Promise((...settle) => reader.readEntries(...settle))).length; ) {
-      items.push(await Promise.all(some.map(fromEntry)));
-    }
+    const some = chosen.slice(0, NAMES_IN_PREVIEW);
+    const names = (await Promise.all(some.map((item) => (isArchive(item) ? namesInZip(item) : item.name)))).flat();
+    const json = { pattern, files: names.slice(0, NAMES_IN_PREVIEW).map((name) => name.toWellFormed()) };
+    if (pattern) ({ files } = await call("POST", "/api/v1/patterns/preview", { json }));
+    const fitting = files.filter((file) => file.patient_id);
+    const patients = new Set(fitting.map((file) => file.patient_id)).size;
+    summary = pattern
+      ? `The pattern fits ${fitting.length} of these ${files.length} names. Patients: ${patients}.`
+      : "With no pattern, no patient is read from a file's name.";
+    send.disabled = false;
   } catch (error) {
-    items.push({ name, open: () => Promise.reject(error) });
+    summary = error.message;
   }
-  return items.flat(2);
+  if (pattern !== form.elements.pattern.value.trim()) return; // a later answer is on its way
+  preview.querySelector("h2").textContent = summary;
+  preview.querySelector("tbody").replaceChildren(...files.map(previewRow));
+}
+
+function previewRow({ file, patient_id, eye, visit_date, fault }) {
+  const row = document.createElement("tr");
+  const side = { R: "Right", L: "Left" }[eye] ?? "From the picture";
+  for (const text of [file, patient_id ?? "Does not fit", side, fault ?? visit_date ?? ""]) {
+    row.insertCell().textContent = text;
+  }
+  row.className = patient_id ? "" : "quiet";
+  return row;
+}
+
+async function upload() {
+  const { patient_id, pattern, visit_date } = form.elements;
+  const undated = pattern.value.trim() && !/\{date\}/i.test(pattern.value);
+  visit_date.required = Boolean(patient_id.value.trim() || undated);
+  if (!form.reportValidity()) return preview.hidden && fail("Fill in the missing field first.");
+  show(sending);
+  try {
+    if (!batch) await openBatch();
+    showProgress();
+    // Manifests go first, or their files would be filed without them.
+    await sendAll(isManifest, 1).catch(giveUp);
+    await sendAll((item) => !isArchive(item), FILES_AT_ONCE);
+    await sendAll(isArchive, 1);
+    await post("close");
+    leave();
+  } catch (error) {
+    if (!cancelled) fail(error.message);
+  }
+}
+
+async function openBatch() {
+  const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+  batch = await call("POST", "/api/v1/batches", { json: fields });
+  const [list] = document.getElementById("manifest").files;
+  const others = chosen.filter((item) => item.name.split("/").pop() !== list?.name);
+  [waiting, sent, total] = [[], 0, 0];
+  enqueue(list ? [{ ...fromFile(list), manifest: true }, ...others] : others);
+  lockFields(true);
+}
+
+// A manifest that cannot be read has to be corrected, so the upload starts afresh.
+async function giveUp(error) {
+  if (error.status === 400) {
+    await post("cancel");
+    batch = null;
+    lockFields(false);
+  }
+  throw error;
+}
+
+function lockFields(locked) {
+  for (const field of form.querySelectorAll(".fields input, .fields select")) field.disabled = locked;
+}
+
+async function sendAll(which, atOnce) {
+  const queue = waiting.filter(which).reverse();
+  async function lane() {
+    for (let item; !cancelled && (item = queue.pop()); ) {
+      await send(item);
+      item.sent = true;
+      sent += 1;
+      showProgress();
+    }
+  }
+  const lanes = await Promise.allSettled(Array.from({ length: atOnce }, lane));
+  waiting = waiting.filter((item) => !item.sent);
+  const failed = lanes.find((one) => one.status === "rejected");
+  if (failed) throw failed.reason;
+}
+
+async function send(item) {
+  const name = item.name.toWellFormed();
+  const headers = { "Idempotency-Key": item.key };
+  let file;
+  try {
+    file = await item.open();
+    await file.slice(0, 1).arrayBuffer(); // fetch would report an unreadable file as a network fault
+  } catch {
+    if (isManifest(item)) throw new ApiError(400, "The manifest has changed or cannot be opened. Choose it again.");
+    return post("unsent", { json: { file: name }, headers });
+  }
+  if (file.size > (isArchive(item) ? batch.max_archive_bytes : batch.max_bytes)) {
+    return post("unsent", { json: { file: name, size: file.size }, headers });
+  }
+  headers["File-Name"] = encodeURIComponent(name);
+  if (isArchive(item)) return retrying(() => sendArchive(file, headers));
+  return post(isManifest(item) ? "manifest" : "files", { body: file, headers });
+}
+
+// With XMLHttpRequest, since fetch cannot tell how much of a body has gone.
+function sendArchive(file, headers) {
+  const request = new XMLHttpRequest();
+  request.open("POST", `/api/v1/batches/${batch.id}/files`);
+  request.responseType = "json";
+  const csrf = document.querySelector("meta[name=csrf-token]").content;
+  for (const header of Object.entries({ ...headers, "X-CSRFToken": csrf })) request.setRequestHeader(...header);
+  const megabytes = (bytes) => number(Math.round(bytes / 1e6));
+  request.upload.onprogress = ({ loaded }) =>
+    showProgress(`Sent ${megabytes(loaded)} of ${megabytes(file.size)} MB of a ZIP`, loaded / file.size);
+  request.upload.onload = async () => {
+    while (request.readyState !== request.DONE) {
+      const now = await call("GET", `/api/v1/batches/${batch.id}`).catch(() => null);
+      if (now && request.readyState !== request.DONE) showProgress(`Unpacking: ${number(now.received)} received`, null);
+      await pause(1000);
+    }
+  };
+  return new Promise((resolve, reject) => {
+    request.onloadend = () => {
+      if (request.status === 201) resolve();
+      else reject(new ApiError(request.status, request.response?.message ?? "The server cannot be reached."));
+    };
+    request.send(file);
+  });
+}
+
+const post = (action, options) => retrying(() => call("POST", `/api/v1/batches/${batch.id}/${action}`, options));
+
+async function retrying(attempt) {
+  for (const seconds of RETRY_SECONDS) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (error.status !== 0 && !(error.status > 500)) throw error;
+      await pause(1000 * seconds);
+    }
+  }
+  return attempt();
+}
+
+function showProgress(text = `Sent ${number(sent)} of ${number(total)}`, share = sent / total) {
+  sending.querySelector("h2").textContent = text;
+  const bar = sending.querySelector("progress");
+  if (share === null) bar.removeAttribute("value");
+  else bar.value = share;
+}
+
+function leave() {
+  sending.hidden = true;
+  location.assign(`/batches/${batch.id}`);
 }
 
 for (const button of form.querySelectorAll("[data-chooses]")) {
@@ -120,7 +229,15 @@ for (const button of form.querySelectorAll("[data-chooses]")) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (!trouble.hidden) upload();
+  if (!trouble.hidden) start();
+});
+form.elements.pattern.addEventListener("input", () => preview.hidden || showPreview());
+preview.querySelector("button.primary").addEventListener("click", upload);
+preview.querySelector("button.plain").addEventListener("click", () => show(drop));
+sending.querySelector("button").addEventListener("click", async () => {
+  if (!batch) return;
+  cancelled = true;
+  await post("cancel").finally(leave);
 });
 
 // On the whole page, or a near miss would make the browser open the photograph.
@@ -132,14 +249,7 @@ document.addEventListener("dragleave", () => drop.classList.remove("over"));
 document.addEventListener("drop", async (event) => {
   event.preventDefault();
   drop.classList.remove("over");
-  if (drop.hidden) return;
-  const found = [...event.dataTransfer.items]
-    .filter((item) => item.kind === "file")
-    .map((item) => {
-      const entry = item.webkitGetAsEntry();
-      return entry ? fromEntry(entry) : fromFile(item.getAsFile());
-    });
-  add((await Promise.all(found)).flat());
+  if (sending.hidden) add(await fromDrop(event.dataTransfer));
 });
 
 addEventListener("beforeunload", (event) => {

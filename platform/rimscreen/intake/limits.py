@@ -1,0 +1,22 @@
+"""The most that one upload may bring. A picture's own limits are in `rimscreen_models.limits`."""
+
+from rimscreen_models.results import Refused
+
+MAX_FILES = 150_000  # in a batch, a ZIP or a manifest
+MAX_ARCHIVE_BYTES = 20_000_000_000
+MAX_UNPACKED_BYTES = 50_000_000_000
+MAX_MANIFEST_BYTES = 32_000_000
+MAX_NAME_LENGTH = 4096
+MAX_IDENTIFIER_LENGTH = 128
+
+
+def check_archive_bytes(size: int) -> None:
+    if size > MAX_ARCHIVE_BYTES:
+        raise Refused(
+            f"The ZIP is larger than the limit of {MAX_ARCHIVE_BYTES // 10**9} GB. Send its folder."
+        )
+
+
+def check_manifest_bytes(size: int) -> None:
+    if size > MAX_MANIFEST_BYTES:
+        raise Refused(f"The manifest is larger than the limit of {MAX_MANIFEST_BYTES // 10**6} MB.")

@@ -1,0 +1,123 @@
+"""A batch's manifest rows, and which file each one means."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.queries import sites_of
+from rimscreen.accounts.tables import User
+from rimscreen.intake.manifests import Manifest
+from rimscreen.intake.names import parts_of, without_extension
+from rimscreen.intake.tables import Batch, Line, ManifestRow
+from rimscreen.patients.mistakes import report_mistake
+from rimscreen.problems import Conflict
+
+MOST_NAMESAKES = 100
+CONTESTED = "Row {} of the manifest fits more than one file. Give each file's folder in the manifest."
+
+
+@dataclass(frozen=True)
+class Match:
+    rows: list[ManifestRow]  # more than one, if they fit equally well
+    exact: bool
+
+
+def store(db: Session, user: User, batch: Batch, line: Line, manifest: Manifest) -> None:
+    _check_in_time(db, batch, line, manifest)
+    sites = {site.name.casefold(): site.id for site in sites_of(db, user)}
+    values = []
+    for row in manifest.rows:
+        fields = asdict(row)
+        site = fields.pop("site")
+        if site and site.casefold() not in sites:
+            fields["fault"] = f"Row {row.number} of the manifest: you have no site called {site}."
+        site_id = sites.get((site or "").casefold(), batch.site_id)
+        place = {"batch_id": batch.id, "site_id": site_id, "manifest_id": line.id}
+        names = {"base_name": _base_name(row.file), "folder_name": _folder_name(row.file)}
+        values.append(fields | place | names)
+    db.execute(sa.insert(ManifestRow).execution_options(render_nulls=True), values)
+    batch.has_manifest = True
+
+
+def find(db: Session, batch_id: int, name: str) -> Match | None:
+    by_name = (
+        sa.select(ManifestRow, Line.file)
+        .join(Line, Line.id == ManifestRow.manifest_id)
+        .where(ManifestRow.batch_id == batch_id, ManifestRow.base_name.in_(_base_names(name)))
+    )
+    # By folder first, since an export may call every patient's photographs R.jpg and L.jpg.
+    by_folder = by_name.where(ManifestRow.folder_name.in_({_folder_name(name), ""}))
+    for query in (by_folder, by_name.limit(MOST_NAMESAKES)):
+        fits: dict[tuple[int, ...], list[ManifestRow]] = defaultdict(list)
+        for row, manifest_name in db.execute(query):
+            if fit := _fit(name, manifest_name, row.file):
+                fits[fit].append(row)
+        if fits:
+            return Match(fits[max(fits)], exact=bool(max(fits)[0]))
+    return None
+
+
+def contest(db: Session, user: User, match: Match, line: Line) -> str | None:
+    """Why the file cannot have its row, if another has it. That other may be the wrong one too."""
+    row = db.get_one(ManifestRow, match.rows[0].id)
+    rival = db.get(Line, row.line_id) if row.line_id else None
+    if rival is None or rival.sha256 in (None, line.sha256):
+        return None
+    if rival.file != line.file and without_extension(rival.file) == without_extension(line.file):
+        return None  # one photograph in two formats
+    doubt = CONTESTED.format(row.number)
+    if rival.photograph_id and rival.status == "accepted" and match.exact >= row.exact:
+        rival.reason = doubt
+        report_mistake(db, user, rival.photograph_id, "patient", doubt)
+    return None if match.exact > row.exact else doubt
+
+
+def tick_off(db: Session, match: Match, line: Line) -> None:
+    free = ManifestRow.line_id.is_(None) | ~ManifestRow.exact & sa.literal(match.exact)
+    rows = ManifestRow.id.in_([row.id for row in match.rows])
+    db.execute(sa.update(ManifestRow).where(rows, free).values(line_id=line.id, exact=match.exact))
+
+
+def _path(name: str) -> list[str]:
+    return parts_of(name.casefold())
+
+
+def _base_name(name: str) -> str:
+    return "".join(_path(name)[-1:])
+
+
+def _base_names(name: str) -> set[str]:
+    """A row may leave out the extension."""
+    return {_base_name(name), without_extension(_base_name(name))}
+
+
+def _folder_name(name: str) -> str:
+    return "".join(_path(name)[-2:-1])
+
+
+def _fit(name: str, manifest_name: str, row_file: str) -> tuple[int, ...] | None:
+    """How well a row fits a file; higher is better. One path must be the end of the other."""
+    folder, stated = _path(manifest_name)[:-1], _path(row_file)
+    for path in (_path(name), _path(without_extension(name))):
+        beside = path[: len(folder)] == folder
+        below = path[len(folder) :] if beside else path
+        shared = len(stated) if path[-len(stated) :] == stated else len(below)
+        if stated and path[-shared:] == stated[-shared:]:
+            return below == stated, beside and len(folder) + 1, shared
+    return None
+
+
+def _check_in_time(db: Session, batch: Batch, line: Line, manifest: Manifest) -> None:
+    """A file that came before its row has been filed without it."""
+    stated = defaultdict(list)
+    for row in manifest.rows:
+        stated[_base_name(row.file)].append(row.file)
+    ticked = sa.exists().where(ManifestRow.line_id == Line.id)
+    for name in db.scalars(
+        sa.select(Line.file).where(Line.batch_id == batch.id, Line.sha256.is_not(None), ~ticked)
+    ):
+        fits = [_fit(name, line.file, file) for base in _base_names(name) for file in stated.get(base, [])]
+        if any(fit and fit[1] for fit in fits):
+            raise Conflict("The manifest came after files that it lists. Send it first, in a new batch.")

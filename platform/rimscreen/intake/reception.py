@@ -1,0 +1,232 @@
+"""Taking files in. The object is stored first, then everything about it commits at once."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import IO
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.tables import Site, User
+from rimscreen.analysis.keys import original_key
+from rimscreen.audit.actions import record
+from rimscreen.database import lock, now
+from rimscreen.intake import actions, limits, manifest_rows, queries
+from rimscreen.intake.archives import Archive
+from rimscreen.intake.arrivals import Arrival, examine, spooled
+from rimscreen.intake.manifests import Manifest, read_manifest
+from rimscreen.intake.names import is_archive, is_manifest
+from rimscreen.intake.patterns import Pattern
+from rimscreen.intake.tables import Batch, Line, LineKind, LineStatus, ManifestRow
+from rimscreen.problems import Conflict, Problem, Unavailable
+from rimscreen.programme import Programme
+from rimscreen_models.dicom import NotAPhotograph
+from rimscreen_models.limits import check_bytes
+from rimscreen_models.names import eye_from_name, is_clutter
+from rimscreen_models.results import Refused
+
+
+@dataclass(frozen=True)
+class Sent:
+    name: str
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    size: int | None = None  # as the sender said
+    key: str | None = None
+
+    @classmethod
+    def of(cls, name: str, stream: IO[bytes], size: int | None = None, key: str | None = None) -> "Sent":
+        return cls(name, lambda: nullcontext(stream), size, key)
+
+
+class Reception:
+    """Gives each file that a user sends to a batch its line on the receipt."""
+
+    def __init__(self, programme: Programme, user: User, batch: Batch) -> None:
+        self.programme, self.database, self.user, self.batch = programme, programme.database, user, batch
+        self.has_manifest = batch.has_manifest
+
+    def receive(self, sent: Sent) -> Line:
+        _check_open(self.batch)
+        if is_manifest(sent.name) and not is_clutter(sent.name):
+            return self.receive_manifest(sent)
+        if is_archive(sent.name) and not is_clutter(sent.name):
+            return self._receive_archive(sent)
+        return self._receive_file(sent)
+
+    def receive_manifest(self, sent: Sent) -> Line:
+        """One that cannot be read is an error, so that the sender stops before its files go unidentified."""
+        try:
+            with sent.open() as stream, spooled(stream, sent.size, limits.check_manifest_bytes) as file:
+                file.seek(0)
+                data = file.read()
+        except Refused as reason:
+            raise Problem(str(reason)) from None
+        with self.database.read() as db:
+            order = queries.date_order(db)
+        manifest = read_manifest(data, order)
+
+        def store(db: Session, batch: Batch, line: Line) -> None:
+            db.add(line)
+            db.flush()
+            manifest_rows.store(db, self.user, batch, line, manifest)
+            record(db, self.user, "manifest_read", batch_id=batch.id, rows=len(manifest.rows))
+
+        line = self._commit(self._line(sent, "skipped", _describe(manifest), "manifest"), store)
+        self.has_manifest = True
+        return line
+
+    def note_unsent(self, name: str, size: int | None, key: str | None) -> Line:
+        def refuse() -> AbstractContextManager[IO[bytes]]:
+            if size is not None:
+                (limits.check_archive_bytes if is_archive(name) else check_bytes)(size)
+            raise Refused("The sender could not open the file.")
+
+        return self.receive(Sent(name, refuse, size, key))
+
+    def _receive_file(self, sent: Sent) -> Line:
+        if is_clutter(sent.name):
+            return self._commit(self._line(sent, "skipped", "A file that the operating system made."))
+        arrival, match = self._said_of(sent.name)
+        status: LineStatus = "accepted"
+        try:
+            if is_archive(sent.name):
+                raise Refused("It is a ZIP inside a ZIP. Send it by itself.")
+            with sent.open() as stream, spooled(stream, sent.size) as file:
+                examine(arrival, file)
+                self.programme.objects.put(original_key(arrival.sha256), file)
+            reason = arrival.remark
+        except Refused as refusal:
+            status, reason = "skipped" if isinstance(refusal, NotAPhotograph) else "refused", str(refusal)
+        line = self._line(sent, status, reason)
+        line.site_id = arrival.site_id
+        line.patient_identifier = arrival.patient_identifier and arrival.patient_identifier[:255]
+
+        def admit(db: Session, batch: Batch, line: Line) -> None:
+            if status == "accepted":
+                actions.admit(db, self.user, batch, line, arrival, match)
+            if match:
+                db.add(line)
+                db.flush()
+                manifest_rows.tick_off(db, match, line)
+
+        line = self._commit(line, admit)
+        if line.photograph_id:
+            self.programme.broker.wake_workers()
+        return line
+
+    def _receive_archive(self, sent: Sent) -> Line:
+        """Its own line comes last, so a ZIP that has one was taken whole."""
+        try:
+            with sent.open() as stream, spooled(stream, sent.size, limits.check_archive_bytes) as file:
+                count = self._unpack(sent, Archive(file))
+        except Refused as reason:
+            return self._commit(self._line(sent, "refused", str(reason), "archive"))
+        reason_given = f"A ZIP. Each of its {count:,} files has its own line."
+        return self._commit(self._line(sent, "skipped", reason_given, "archive"))
+
+    def _unpack(self, sent: Sent, archive: Archive) -> int:
+        members = [
+            Sent(
+                f"{sent.name}/{member.filename}",
+                partial(archive.open, member),
+                member.file_size,
+                sent.key and f"{sent.key}/{number}",
+            )
+            for number, member in enumerate(archive.members)
+        ]
+        with self.database.read() as db:
+            taken = set(db.scalars(sa.select(Line.key).filter_by(batch_id=self.batch.id)))
+        waiting = [member for member in members if not (member.key and member.key in taken)]
+        if self.batch.received + len(waiting) >= limits.MAX_FILES:
+            raise Refused(f"The ZIP would take the batch past its limit of {limits.MAX_FILES:,} files.")
+        manifests = {member for member in waiting if is_manifest(member.name) and not is_clutter(member.name)}
+        for member in sorted(manifests, key=lambda member: member.name):
+            try:
+                self.receive_manifest(member)
+            except Unavailable:
+                raise
+            except Problem as problem:
+                raise Refused(f"{problem} None of the ZIP's files was taken.") from None
+        for member in waiting:
+            if member not in manifests:
+                self._receive_file(member)
+        return len(members)
+
+    def _said_of(self, name: str) -> tuple[Arrival, manifest_rows.Match | None]:
+        batch, eye, match, named = self.batch, eye_from_name(name), None, None
+        arrival = Arrival(
+            site_id=batch.site_id,
+            patient_identifier=batch.patient_identifier,
+            visit_date=batch.visit_date,
+            eye=eye,
+            eye_source="name" if eye else None,
+        )
+        with self.database.read() as db:
+            if batch.pattern and (named := Pattern(batch.pattern).read(name, queries.date_order(db))):
+                arrival.add_name(named)
+            if self.has_manifest and (match := manifest_rows.find(db, batch.id, name)):
+                arrival.add_row(match.rows[0])
+        if match and len({_facts(row) for row in match.rows}) > 1:
+            numbers = " and ".join(str(row.number) for row in match.rows[:2])
+            arrival.contradiction = f"Rows {numbers} of the manifest both fit this file, and they differ."
+        if self.has_manifest and not match:
+            arrival.remark = "The manifest has no row for this file."
+        elif batch.pattern and not (named or match):
+            arrival.remark = "The file's name does not fit the pattern."
+        return arrival, match
+
+    def _line(self, sent: Sent, status: LineStatus, reason: str | None, kind: LineKind = "file") -> Line:
+        return Line(
+            batch_id=self.batch.id,
+            site_id=self.batch.site_id,
+            key=sent.key,
+            file=sent.name,
+            kind=kind,
+            status=status,
+            reason=reason,
+            patient_identifier=self.batch.patient_identifier,
+        )
+
+    def _commit(self, line: Line, fill_in: Callable[[Session, Batch, Line], None] | None = None) -> Line:
+        with self.database.write() as db:
+            # One file at a time for each site, so that two uploads cannot both add a patient or photograph.
+            lock(db, Site, Site.id == line.site_id)
+            (batch,) = lock(db, Batch, Batch.id == line.batch_id)
+            if line.key and (first := db.scalar(sa.select(Line).filter_by(batch_id=batch.id, key=line.key))):
+                if first.file != line.file.replace("\0", "\ufffd") or first.site_id != line.site_id:
+                    raise Conflict("Another file in this batch was sent with the same Idempotency-Key.")
+                return first
+            _check_open(batch)
+            if fill_in:
+                fill_in(db, batch, line)
+            batch.received += 1
+            batch.active_at = now()
+            db.add(line)
+            db.flush()
+            details = {"batch_id": batch.id, "line_id": line.id, "photograph_id": line.photograph_id}
+            record(db, self.user, "file_received", None, status=line.status, **details)
+        return line
+
+
+def _check_open(batch: Batch) -> None:
+    if batch.closed_at:
+        raise Conflict(
+            f"The batch is {'cancelled' if batch.cancelled else 'closed'}. Send the file in a new one."
+        )
+    if batch.received >= limits.MAX_FILES:
+        raise Conflict(
+            f"The batch has reached its limit of {limits.MAX_FILES:,} files. Send the rest in another."
+        )
+
+
+def _facts(row: ManifestRow) -> tuple[object, ...]:
+    return row.site_id, row.patient_identifier, row.visit_date, row.eye, row.birth_date, bool(row.fault)
+
+
+def _describe(manifest: Manifest) -> str:
+    unused = (
+        f" Columns not used: {', '.join(manifest.unused_columns[:10])}." if manifest.unused_columns else ""
+    )
+    return f"The manifest. Rows read: {len(manifest.rows):,}.{unused}"

@@ -1,0 +1,107 @@
+"""Moving photographs between studies, so that no referral is left behind."""
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.tables import User
+from rimscreen.audit.actions import record
+from rimscreen.intake.tables import Line
+from rimscreen.patients.moves import Move, Moves
+from rimscreen.patients.tables import Change, ChangeKind
+from rimscreen.problems import Conflict
+from rimscreen.review.tables import EyeGrade, Flag, Grade, Grading
+from rimscreen.studies.actions import lock_studies, place, placement_of, placements_in, refresh, remove
+from rimscreen.studies.tables import EyeSource, Patient, Placement, Study
+from rimscreen_models.results import Eye
+
+
+class Mover:
+    def __init__(self, db: Session, user: User, moves: Moves | None = None) -> None:
+        self.db, self.user, self.moves = db, user, moves or Moves()
+        self.touched: set[int] = set()
+
+    def move(self, photograph_id: int, study: Study, eye: Eye | None, source: EyeSource | None) -> None:
+        old = self._lock(photograph_id, study.id)
+        self.moves.photographs.append(Move.of(photograph_id, old, study.id))
+        place(self.db, self.user, photograph_id, study.id, eye, source)
+        if old and old.study_id != study.id and self._takes_referral(old) and study.outcome != "refer":
+            study.outcome = "refer"
+            self.moves.referred_study_ids.append(study.id)
+
+    def take_out(self, photograph_id: int) -> None:
+        if old := self._lock(photograph_id):
+            remove(self.db, photograph_id)
+            if self._takes_referral(old) or self._concern(old.study_id):
+                raise Conflict("A grader has referred its study. Move it to the right patient instead.")
+
+    def hand_over(self, study: Study, patient_id: int) -> None:
+        """The whole study, with its grades."""
+        study.patient_id = patient_id
+        self.moves.study_ids.append(study.id)
+        for old in placements_in(self.db, study.id):
+            self.move(old.photograph_id, study, old.eye, old.eye_source)
+
+    def finish(
+        self, kind: ChangeKind, site_id: int, line: Line | None = None, patient: Patient | None = None
+    ) -> Change:
+        self.db.flush()
+        change = Change(
+            site_id=site_id,
+            author_id=self.user.id,
+            kind=kind,
+            line_id=line.id if line else None,
+            held_for=line.reason if line else None,
+            patient_id=patient.id if patient else None,
+            details=self.moves.model_dump(),
+        )
+        self.db.add(change)
+        self.db.flush()
+        self.start_rounds(change)
+        return change
+
+    def start_rounds(self, change: Change) -> None:
+        for move in self.moves.photographs:
+            details = {"photograph_id": move.photograph_id, "from_study_id": move.from_study_id}
+            record(self.db, self.user, "photograph_moved", move.to_study_id, change_id=change.id, **details)
+        concerns = {
+            move.to_study_id: concern
+            for move in self.moves.photographs
+            if move.from_study_id and (concern := self._concern(move.from_study_id))
+        }
+        for move in self.moves.photographs:
+            if move.from_study_id and not placements_in(self.db, move.from_study_id):
+                # Any referral has gone with its photographs, and what awaits a senior must go too.
+                self.db.get_one(Study, move.from_study_id).outcome = None
+                flags = sa.update(Flag).filter_by(study_id=move.from_study_id, settled_at=None)
+                self.db.execute(flags.values(study_id=move.to_study_id))
+        refresh(self.db, self.user, Study.id.in_(self.touched))
+        for study_id, concern in concerns.items():
+            self.db.execute(sa.update(Grading).filter_by(study_id=study_id, waits=True).values(concern))
+
+    def _lock(self, photograph_id: int, *study_ids: int) -> Placement | None:
+        its_study = sa.select(Placement.study_id).filter_by(photograph_id=photograph_id, replaced_at=None)
+        involved = {*self.db.scalars(its_study), *study_ids}
+        lock_studies(self.db, Study.id.in_(involved))
+        self.touched |= involved
+        return placement_of(self.db, photograph_id)
+
+    def _takes_referral(self, old: Placement) -> bool:
+        """Unless its study has others, and every grader of this very photograph passed its eye."""
+        study = self.db.get_one(Study, old.study_id)
+        if study.outcome != "refer":
+            return False
+        verdicts = self.db.scalars(
+            sa.select(EyeGrade.verdict)
+            .join(Grade)
+            .join(Grading)
+            .where(Grading.study_id == study.id, Grading.round_number == study.round_number)
+            .where(Grading.stage == "closed", EyeGrade.eye == old.eye)
+        ).all()
+        return set(verdicts) != {"no_refer"} or not placements_in(self.db, study.id)
+
+    def _concern(self, study_id: int) -> dict[str, bool]:
+        """A grade that was not yet final still earns the new round a second reading, or haste."""
+        grades = self.db.execute(sa.select(Grade.outcome, Grade.urgent).filter_by(study_id=study_id)).all()
+        if any(urgent for _, urgent in grades):
+            return {"doubtful": True, "urgent": True}
+        return {"doubtful": True} if any(outcome == "refer" for outcome, _ in grades) else {}

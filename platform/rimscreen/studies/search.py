@@ -1,0 +1,52 @@
+"""Narrowing the list of studies. Nothing here looks at a score or at a round's stage, which are masked."""
+
+from datetime import date
+from typing import Literal
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from rimscreen.accounts.tables import Site
+from rimscreen.paging import Paging
+from rimscreen.studies.tables import Outcome, Patient, Study, folded
+
+
+class Filters(Paging):
+    site: str | None = None
+    first_date: date | None = Field(None, description="Of the visit.")
+    last_date: date | None = None
+    state: Literal["analysing", "ungraded", "graded", "unidentified"] | None = None
+    outcome: Outcome | None = None
+
+
+class Search(Filters):
+    patient: str | None = Field(None, max_length=200, description="Part of an id, or words of a name.")
+
+
+STATES = {
+    "analysing": Study.state == "analysing",
+    "ungraded": (Study.state == "ready") & Study.outcome.is_(None),
+    "graded": Study.outcome.is_not(None),
+    "unidentified": Study.patient_id.is_(None),
+}
+
+
+def conditions(search: Search) -> list[sa.ColumnElement[bool]]:
+    found = [STATES[search.state]] if search.state else []
+    if search.site:
+        found.append(Study.site_id.in_(sa.select(Site.id).filter_by(name=search.site)))
+    if search.first_date:
+        found.append(Study.visit_date >= search.first_date)
+    if search.last_date:
+        found.append(Study.visit_date <= search.last_date)
+    if search.outcome:
+        found.append(Study.outcome == search.outcome)
+    if text := (search.patient or "").strip():
+        words = folded(text).replace(",", " ").split()
+        by_name = sa.and_(
+            sa.literal(bool(words)), *(Patient.folded_name.contains(w, autoescape=True) for w in words)
+        )
+        by_id = Patient.identifier.icontains(text, autoescape=True)
+        kept = sa.func.coalesce(Patient.merged_into_id, Patient.id)
+        found.append(Study.patient_id.in_(sa.select(kept).where(by_id | by_name).correlate(None)))
+    return found
