@@ -81,6 +81,16 @@ def test_a_skipped_study_goes_to_others_and_returns_with_its_impression(clinic, 
     assert [(one.eyes[0].impression, one.assisted) for one in clinic.rows(Grade)] == [("refer", False)]
 
 
+@embedded
+def test_a_suspicion_outlasts_the_review_that_was_skipped(clinic, team):
+    add_study(clinic)
+    review = take(team.first)
+    post(team.first, review, "impression", eyes=eyes("refer"))
+    post(team.first, review, "skip")
+    grade(team.second)
+    assert clinic.rows(Grading)[0].stage == "secondary"
+
+
 def test_submitting_twice_records_one_grade(clinic, team):
     add_study(clinic, left=None)
     review = take(team.first)

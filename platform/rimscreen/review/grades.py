@@ -28,6 +28,7 @@ def give_impression(db: Session, user: User, review_id: int, impression: Impress
     if review.impression is None:
         leases.note_first_answer(db, user, review)
         review.impression, review.impression_seconds = verdicts, leases.seconds_spent(db, review)
+        review.grading.doubtful |= "refer" in verdicts.values()  # even if they then skip it
         record(db, user, "impression_given", study.id, review_id=review.id)
     elif review.impression != verdicts:
         raise Conflict("You have already given an impression. Your grade may differ from it.")
