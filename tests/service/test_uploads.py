@@ -106,6 +106,18 @@ def test_a_row_finds_its_file_however_the_path_is_written(admin):
 
 
 @embedded
+def test_a_manifest_never_names_another_days_photograph(admin):
+    monday, tuesday = f"{HEADER}IMG_1.jpg,1,R,{DAY}", f"{HEADER}IMG_2.jpg,2,R,{DAY}"
+    folders = {"mon/manifest.csv": monday, "tue/manifest.csv": tuesday, "tue/IMG_1.jpg": fundus()}
+    zips = {"mon.zip": zipped({"manifest.csv": monday}), "tue.zip": zipped({"IMG_1.jpg": fundus("R")})}
+
+    assert admin.filed(admin.upload(folders))["tue/IMG_1.jpg"][:2] == ("accepted", None)
+    assert admin.filed(admin.upload(zips))["tue.zip/IMG_1.jpg"][:2] == ("accepted", None)
+    alone = {"lists/manifest.csv": monday, "pictures/IMG_1.jpg": fundus(number=1)}
+    assert admin.filed(admin.upload(alone))["pictures/IMG_1.jpg"][:2] == ("accepted", "1")
+
+
+@embedded
 def test_a_row_that_fits_two_files_is_put_before_a_person(admin):
     files = {"manifest.csv": f"{HEADER}a.jpg,1,R,{DAY}", "p1/a.jpg": fundus("R"), "p2/a.jpg": fundus("R", 1)}
     lines = admin.receipt(admin.upload(files))

@@ -119,7 +119,7 @@ def upgrade() -> None:
 
     with op.batch_alter_table("batches", schema=None) as batch_op:
         batch_op.add_column(sa.Column("pattern", sa.Text(), nullable=True))
-        batch_op.add_column(sa.Column("has_manifest", sa.Boolean(), nullable=False))
+        batch_op.add_column(sa.Column("manifests", sa.Integer(), nullable=False))
         batch_op.add_column(sa.Column("cancelled", sa.Boolean(), nullable=False))
         batch_op.add_column(sa.Column("released_to", sa.Integer(), nullable=True))
         batch_op.create_index(batch_op.f("ix_batches_released_to"), ["released_to"], unique=False)

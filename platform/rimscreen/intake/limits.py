@@ -1,5 +1,6 @@
 """The most that one upload may bring. A picture's own limits are in `rimscreen_models.limits`."""
 
+from rimscreen.problems import Problem
 from rimscreen_models.results import Refused
 
 MAX_FILES = 150_000  # in a batch, a ZIP or a manifest
@@ -20,3 +21,8 @@ def check_archive_bytes(size: int) -> None:
 def check_manifest_bytes(size: int) -> None:
     if size > MAX_MANIFEST_BYTES:
         raise Refused(f"The manifest is larger than the limit of {MAX_MANIFEST_BYTES // 10**6} MB.")
+
+
+def check_rows(count: int) -> None:
+    if count > MAX_FILES:
+        raise Problem(f"The manifest has more than the limit of {MAX_FILES:,} rows.")

@@ -1,7 +1,7 @@
 """A batch's manifest rows, and which file each one means."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.intake.manifests import Manifest
-from rimscreen.intake.names import parts_of, without_extension
+from rimscreen.intake.names import is_archive, parts_of, without_extension
 from rimscreen.intake.tables import Batch, Line, ManifestRow
 from rimscreen.patients.mistakes import report_mistake
 from rimscreen.problems import Conflict
@@ -29,7 +29,7 @@ def store(db: Session, user: User, batch: Batch, line: Line, manifest: Manifest)
     sites = {site.name.casefold(): site.id for site in sites_of(db, user)}
     values = []
     for row in manifest.rows:
-        fields = asdict(row)
+        fields = {name: getattr(row, name) for name in row.__dataclass_fields__}
         site = fields.pop("site")
         if site and site.casefold() not in sites:
             fields["fault"] = f"Row {row.number} of the manifest: you have no site called {site}."
@@ -38,10 +38,10 @@ def store(db: Session, user: User, batch: Batch, line: Line, manifest: Manifest)
         names = {"base_name": _base_name(row.file), "folder_name": _folder_name(row.file)}
         values.append(fields | place | names)
     db.execute(sa.insert(ManifestRow).execution_options(render_nulls=True), values)
-    batch.has_manifest = True
+    batch.manifests += 1
 
 
-def find(db: Session, batch_id: int, name: str) -> Match | None:
+def find(db: Session, batch_id: int, name: str, sole_manifest: bool) -> Match | None:
     by_name = (
         sa.select(ManifestRow, Line.file)
         .join(Line, Line.id == ManifestRow.manifest_id)
@@ -52,7 +52,7 @@ def find(db: Session, batch_id: int, name: str) -> Match | None:
     for query in (by_folder, by_name.limit(MOST_NAMESAKES)):
         fits: dict[tuple[int, ...], list[ManifestRow]] = defaultdict(list)
         for row, manifest_name in db.execute(query):
-            if fit := _fit(name, manifest_name, row.file):
+            if fit := _fit(name, manifest_name, row.file, sole_manifest):
                 fits[fit].append(row)
         if fits:
             return Match(fits[max(fits)], exact=bool(max(fits)[0]))
@@ -97,9 +97,17 @@ def _folder_name(name: str) -> str:
     return "".join(_path(name)[-2:-1])
 
 
-def _fit(name: str, manifest_name: str, row_file: str) -> tuple[int, ...] | None:
-    """How well a row fits a file; higher is better. One path must be the end of the other."""
+def _fit(name: str, manifest_name: str, row_file: str, sole_manifest: bool) -> tuple[int, ...] | None:
+    """How well a row fits a file; higher is better. One path must be the end of the other.
+
+    Cameras reuse names, so a manifest reaches outside its folder only if it is the batch's only one,
+    and never outside its ZIP.
+    """
     folder, stated = _path(manifest_name)[:-1], _path(row_file)
+    in_zip = max((depth for depth, part in enumerate(folder, start=1) if is_archive(part)), default=0)
+    reach = folder[:in_zip] if sole_manifest else folder
+    if _path(name)[: len(reach)] != reach:
+        return None
     for path in (_path(name), _path(without_extension(name))):
         beside = path[: len(folder)] == folder
         below = path[len(folder) :] if beside else path
@@ -118,6 +126,6 @@ def _check_in_time(db: Session, batch: Batch, line: Line, manifest: Manifest) ->
     for name in db.scalars(
         sa.select(Line.file).where(Line.batch_id == batch.id, Line.sha256.is_not(None), ~ticked)
     ):
-        fits = [_fit(name, line.file, file) for base in _base_names(name) for file in stated.get(base, [])]
-        if any(fit and fit[1] for fit in fits):
+        files = [file for base in _base_names(name) for file in stated.get(base, [])]
+        if any(_fit(name, line.file, file, sole_manifest=False) for file in files):
             raise Conflict("The manifest came after files that it lists. Send it first, in a new batch.")

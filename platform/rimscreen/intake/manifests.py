@@ -7,7 +7,7 @@ from datetime import date
 
 from rimscreen.intake import dates
 from rimscreen.intake.dates import DateOrder
-from rimscreen.intake.limits import MAX_FILES, MAX_NAME_LENGTH
+from rimscreen.intake.limits import MAX_FILES, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import Sheet, sheets_in
 from rimscreen.problems import Problem
 from rimscreen_models.results import Eye
@@ -91,8 +91,11 @@ def _find_header(sheet: Sheet) -> tuple[int, list[str]] | None:
 
 def _records(sheet: Sheet, header_number: int, headings: list[str]) -> list[tuple[int, dict[str, str]]]:
     columns = [_COLUMNS.get(_plain(heading)) for heading in headings]
+    filled = (row for row in enumerate(sheet, start=header_number + 1) if any(row[1]))
+    rows = list(itertools.islice(filled, MAX_FILES + 1))
+    check_rows(len(rows))
     records = []
-    for number, untidy in enumerate(sheet, start=header_number + 1):
+    for number, untidy in rows:
         cells = list(map(_tidy, untidy))
         if not any(cells) or cells == headings:
             continue
@@ -108,8 +111,6 @@ def _records(sheet: Sheet, header_number: int, headings: list[str]) -> list[tupl
             raise Problem(f"{where} has a cell that is too long or spans lines. Is a quotation mark open?")
         if record:
             records.append((number, record))
-        if len(records) > MAX_FILES:
-            raise Problem(f"The manifest has more than the limit of {MAX_FILES:,} rows.")
     return records
 
 

@@ -45,7 +45,7 @@ class Reception:
 
     def __init__(self, programme: Programme, user: User, batch: Batch) -> None:
         self.programme, self.database, self.user, self.batch = programme, programme.database, user, batch
-        self.has_manifest = batch.has_manifest
+        self.manifests = batch.manifests
 
     def receive(self, sent: Sent) -> Line:
         _check_open(self.batch)
@@ -74,7 +74,7 @@ class Reception:
             record(db, self.user, "manifest_read", batch_id=batch.id, rows=len(manifest.rows))
 
         line = self._commit(self._line(sent, "skipped", _describe(manifest), "manifest"), store)
-        self.has_manifest = True
+        self.manifests += 1
         return line
 
     def note_unsent(self, name: str, size: int | None, key: str | None) -> Line:
@@ -166,12 +166,12 @@ class Reception:
         with self.database.read() as db:
             if batch.pattern and (named := Pattern(batch.pattern).read(name, queries.date_order(db))):
                 arrival.add_name(named)
-            if self.has_manifest and (match := manifest_rows.find(db, batch.id, name)):
+            if self.manifests and (match := manifest_rows.find(db, batch.id, name, self.manifests == 1)):
                 arrival.add_row(match.rows[0])
         if match and len({_facts(row) for row in match.rows}) > 1:
             numbers = " and ".join(str(row.number) for row in match.rows[:2])
             arrival.contradiction = f"Rows {numbers} of the manifest both fit this file, and they differ."
-        if self.has_manifest and not match:
+        if self.manifests and not match:
             arrival.remark = "The manifest has no row for this file."
         elif batch.pattern and not (named or match):
             arrival.remark = "The file's name does not fit the pattern."

@@ -7,8 +7,10 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from datetime import date
+from functools import partial
 from typing import Any
 
+from rimscreen.intake.limits import check_rows
 from rimscreen.problems import Problem
 
 MAX_UNPACKED_BYTES = 200_000_000
@@ -46,8 +48,7 @@ def _worksheets(data: bytes) -> Iterator[Sheet]:
     import openpyxl  # slow to import
 
     try:
-        if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).filelist) > MAX_UNPACKED_BYTES:
-            raise Problem(f"The manifest unpacks to more than {MAX_UNPACKED_BYTES // 10**6} MB.")
+        _check_size(zipfile.ZipFile(io.BytesIO(data)))
         for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
             yield iter([[_shown(cell) for cell in row] for row in sheet.iter_rows()])
@@ -55,6 +56,16 @@ def _worksheets(data: bytes) -> Iterator[Sheet]:
         raise
     except Exception as error:  # a damaged workbook fails in many ways
         raise Problem("The manifest is not a workbook that can be read. Save it as XLSX or CSV.") from error
+
+
+def _check_size(book: zipfile.ZipFile) -> None:
+    """Before it is parsed, which is slow."""
+    if sum(entry.file_size for entry in book.filelist) > MAX_UNPACKED_BYTES:
+        raise Problem(f"The manifest unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
+    for entry in book.filelist:
+        with book.open(entry) as part:
+            rows = sum(chunk.count(b"</row>") for chunk in iter(partial(part.read, 1 << 20), b""))
+        check_rows(rows - 1)  # less the header
 
 
 def _shown(cell: Any) -> str:

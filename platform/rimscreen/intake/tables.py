@@ -23,7 +23,7 @@ class Batch(Table):
     patient_identifier: Mapped[str | None]
     visit_date: Mapped[date | None]
     pattern: Mapped[str | None]
-    has_manifest: Mapped[bool] = mapped_column(default=False)
+    manifests: Mapped[int] = mapped_column(default=0)
     received: Mapped[int] = mapped_column(default=0)
     active_at: Mapped[datetime] = mapped_column(default=now)
     closed_at: Mapped[datetime | None] = mapped_column(index=True)
