@@ -18,7 +18,7 @@ from rimscreen.serving.parts import sweep
 from rimscreen.studies.tables import Study
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, grade, set_rules, take
-from tests.service.photographs import dicom, fundus
+from tests.service.photographs import dicom, fundus, zipped
 
 DAY = "2024-03-01"
 MARCH, JUNE = date(2024, 3, 1), date(2024, 6, 1)
@@ -172,6 +172,7 @@ def test_an_erased_patient_leaves_counts_but_no_name_or_picture(clinic, admin, m
         "Quill.txt": b"words",
         "Quill.oct": dicom(SOPClassUID=uid.OphthalmicTomographyImageStorage),
         "Quill-both.dcm": dicom(ImageLaterality="B", **named),
+        "quill_2024.zip": zipped({".DS_Store": b"x"}),
         "other.dcm": dicom(PatientID="8"),
     }
     admin.upload(files)

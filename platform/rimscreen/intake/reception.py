@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from typing import IO
 
@@ -26,6 +27,8 @@ from rimscreen_models.dicom import NotAPhotograph
 from rimscreen_models.limits import check_bytes
 from rimscreen_models.names import eye_from_name, is_clutter
 from rimscreen_models.results import Refused
+
+NOTE_ACTIVITY_EVERY = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,19 @@ class Reception:
 
     def _receive_archive(self, sent: Sent) -> Line:
         """Its own line comes last, so a ZIP that has one was taken whole."""
+        noted_at = now()
+
+        def check_and_keep_open(size: int) -> None:
+            """On a slow line, a ZIP takes longer to arrive than a batch may be idle."""
+            nonlocal noted_at
+            limits.check_archive_bytes(size)
+            if now() - noted_at >= NOTE_ACTIVITY_EVERY:
+                noted_at = now()
+                with self.database.write() as db:
+                    db.execute(sa.update(Batch).filter_by(id=self.batch.id).values(active_at=noted_at))
+
         try:
-            with sent.open() as stream, spooled(stream, sent.size, limits.check_archive_bytes) as file:
+            with sent.open() as stream, spooled(stream, sent.size, check_and_keep_open) as file:
                 count = self._unpack(sent, Archive(file))
         except Refused as reason:
             return self._commit(self._line(sent, "refused", str(reason), "archive"))

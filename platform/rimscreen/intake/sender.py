@@ -73,7 +73,7 @@ class Sender:
     def results(self, files: Sequence[Path], named: Sequence[Path] = ()) -> list[Result]:
         """A row for each file, or each file in a ZIP. As in `score`, a system file has one only if named."""
         lines = defaultdict(list)
-        for line in self._all("receipt", "lines"):
+        for line in self._lines():
             lines[(line["key"] or "").split("/")[0]].append(line)
         wanted = set(map(shown, named))
         return [
@@ -87,10 +87,13 @@ class Sender:
     def summary(self) -> str:
         counts = ", ".join(f"{self.batch[status]} {status}" for status in STATUSES if self.batch[status])
         sentences = [f"{self.batch['received']} received: {counts}."]
-        if missing := sum(1 for _ in self._all("missing", "missing")):
-            sentences.append(f"Rows of the manifest with no file: {missing}.")
-        if self.batch["finished"] and (retakes := sum(1 for _ in self._all("retakes", "retakes"))):
-            sentences.append(f"Eyes to photograph again: {retakes}.")
+        lists = {"missing": "Rows of the manifest with no file"}
+        if self.batch["finished"]:
+            lists["retakes"] = "Eyes to photograph again"
+        for name, called in lists.items():
+            page = self._page(name, 0)
+            if page[name]:
+                sentences.append(f"{called}: {'over ' if page['next'] else ''}{len(page[name])}.")
         return " ".join([*sentences, f"The receipt is at {self.client.url}/{self.path}"])
 
     def _look_again(self, after_seconds: float) -> int:
@@ -98,11 +101,14 @@ class Sender:
         self.batch = self.client.call("GET", self.path)
         return int(self.batch["received"])
 
-    def _all(self, action: str, name: str) -> Iterator[Any]:
+    def _page(self, name: str, after: int) -> Any:
+        return self.client.call("GET", f"{self.path}/{name}", params={"after": after, "limit": 500})
+
+    def _lines(self) -> Iterator[Any]:
         after = 0
         while after is not None:
-            page = self.client.call("GET", f"{self.path}/{action}", params={"after": after, "limit": 500})
-            yield from page[name]
+            page = self._page("receipt", after)
+            yield from page["lines"]
             after = page["next"]
 
     def _send_manifest(self, key: str, path: Path) -> None:

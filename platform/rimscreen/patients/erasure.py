@@ -1,5 +1,6 @@
 """Erasing a patient. Rows stay, without what could tell who it was, so counts and the audit trail hold."""
 
+import re
 from datetime import timedelta
 from typing import get_args
 
@@ -16,7 +17,7 @@ from rimscreen.patients.tables import Change, Disposal, Mistake
 from rimscreen.problems import Conflict
 from rimscreen.programme import Programme
 from rimscreen.review import erasure as review
-from rimscreen.studies.tables import Patient, Photograph, Placement, Study
+from rimscreen.studies.tables import Patient, Photograph, Placement, Study, folded
 
 ERASED = "(erased)"
 # A worker that was at a photograph may still store its pictures, until its task's time limit.
@@ -39,13 +40,14 @@ def erase_patient(db: Session, user: User, patient: Patient) -> None:
             for one in patients
         )
     )
-    if db.scalar(sa.select(Line.id).where(named, Line.status == "held").limit(1)):
-        raise Conflict("Files with this patient's id are held, and may be someone else's. Settle them first.")
-
     their_studies = Study.patient_id.in_([one.id for one in patients])
     photographs = db.scalars(sa.select(Photograph).where(_last_placed_in(their_studies))).all()
     photograph_ids = [photograph.id for photograph in photographs]
     digests = {photograph.sha256 for photograph in photographs}
+    theirs = named | (Line.site_id == patient.site_id) & Line.sha256.in_(digests)
+    if db.scalar(sa.select(Line.id).where(theirs, Line.status == "held").limit(1)):
+        raise Conflict("Files of this patient are held, and may be someone else's. Settle them first.")
+
     _erase_batches(db, patients)
     for job in lock(db, Job, Job.photograph_id.in_(photograph_ids), Job.state.in_([*UNFINISHED, "failed"])):
         job.state, job.token, job.reason = "done", None, None
@@ -60,8 +62,7 @@ def erase_patient(db: Session, user: User, patient: Patient) -> None:
     )
     review.erase(db, {*(study.id for study in studies), *db.scalars(left_empty)})
 
-    same_bytes = (Line.site_id == patient.site_id) & Line.sha256.in_(digests)
-    digests |= _erase_lines(db, named | same_bytes | Line.photograph_id.in_(photograph_ids), photograph_ids)
+    digests |= _erase_lines(db, theirs | _leftovers(db, theirs, patients), photograph_ids)
     for mistake in db.scalars(sa.select(Mistake).where(Mistake.photograph_id.in_(photograph_ids))):
         mistake.note, mistake.settled_at = None, mistake.settled_at or now()
     for photograph in photographs:
@@ -100,6 +101,21 @@ def _last_placed_in(studies: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     return Photograph.id.in_(placed.where(studies, ~moved_on))
 
 
+def _leftovers(
+    db: Session, theirs: sa.ColumnElement[bool], patients: list[Patient]
+) -> sa.ColumnElement[bool]:
+    """A ZIP or a system file that came with their photographs, and has their id or name in its path."""
+
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"[^\W_]+", folded(text)))
+
+    own = words(" ".join(f"{one.identifier} {one.name or ''}" for one in patients))
+    batch_ids = db.scalars(sa.select(Line.batch_id).where(theirs).distinct()).all()
+    skipped = sa.select(Line.id, Line.file).filter_by(status="skipped", patient_identifier=None)
+    found = db.execute(skipped.where(Line.batch_id.in_(batch_ids)))
+    return Line.id.in_([line_id for line_id, name in found if own & words(name)])
+
+
 def _erase_batches(db: Session, patients: list[Patient]) -> None:
     """The id as it was given on an upload form, or in a manifest's row for which no file came."""
     site_id, identifiers = patients[0].site_id, [patient.identifier for patient in patients]
@@ -128,6 +144,4 @@ def _erase_lines(db: Session, which: sa.ColumnElement[bool], photograph_ids: lis
         line.patient_identifier = line.issuer = line.fingerprint = line.held = None
         if line.photograph_id in (None, *photograph_ids):  # else it has been moved to someone else
             line.sha256 = None
-        if line.status == "held":
-            line.status = "refused"
     return digests
