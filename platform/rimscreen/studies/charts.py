@@ -69,6 +69,7 @@ def drawing(photograph: PhotographView) -> dict[str, object]:
     outlines = redrawn or photograph.outlines
     beside = [photograph.outlines, *others] if redrawn else others
     return {
+        "size": photograph.width and (photograph.width, photograph.height),
         "turned": bool(own and own.turned),
         "redrawn": bool(redrawn),
         "outlines": outlines.model_dump() if outlines else None,

@@ -33,8 +33,7 @@ export class Shot {
     const { image } = this.panes[0];
     this.unseen = await Promise.all(this.panes.map((pane) => pane.image.decode())).then(() => false, () => !image.naturalWidth);
     this.element.querySelector(".unseen").hidden = !this.unseen;
-    const size = JSON.parse(this.element.dataset.size);
-    this.size = size[0] ? size : [image.naturalWidth || 1, image.naturalHeight || 1];
+    this.size = [image.naturalWidth || 1, image.naturalHeight || 1]; // until an analysis gives the full size
     this.field = this.unseen ? [0.5, 0.5, 1, 1] : litPart(image);
     this.read();
   }
@@ -57,8 +56,8 @@ export class Shot {
   // Takes what is drawn from the server's latest answer.
   read() {
     if (!this.size) return;
-    const { turned, redrawn, outlines, beside, centre, thin } = JSON.parse(this.evidence.dataset.drawing);
-    Object.assign(this, { turned, redrawn, centre, thin });
+    const { size, turned, redrawn, outlines, beside, centre, thin } = JSON.parse(this.evidence.dataset.drawing);
+    Object.assign(this, { size: size ?? this.size, turned, redrawn, centre, thin });
     this.outlines = outlines && this.turn(outlines);
     this.beside = beside.map((one) => this.turn(one));
     const [width, height] = this.size;
