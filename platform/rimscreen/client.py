@@ -19,6 +19,9 @@ class Client:
         self.url = settings.base_url
         self.session = requests.Session()
         self.session.headers["Authorization"] = f"Bearer {settings.token.get_secret_value().strip()}"
+        # Proxies and certificates are looked up once, since doing it for each call slows a large upload.
+        self.environment = self.session.merge_environment_settings(self.url, {}, None, None, None)
+        self.session.trust_env = False
 
     def ride_out_outages(self) -> None:
         """From now on, retry for about a minute. Only for calls that do no harm if made twice."""
@@ -39,6 +42,7 @@ class Client:
                 method,
                 f"{self.url}/api/v1/{path}",
                 timeout=(SECONDS_TO_CONNECT, None if slow else SECONDS_TO_ANSWER),
+                **self.environment,
                 **options,
             )
             answer = response.json()

@@ -77,7 +77,9 @@ def contest(db: Session, user: User, match: Match, line: Line) -> str | None:
 def tick_off(db: Session, match: Match, line: Line) -> None:
     free = ManifestRow.line_id.is_(None) | ~ManifestRow.exact & sa.literal(match.exact)
     rows = ManifestRow.id.in_([row.id for row in match.rows])
-    db.execute(sa.update(ManifestRow).where(rows, free).values(line_id=line.id, exact=match.exact))
+    db.connection().execute(
+        sa.update(ManifestRow).where(rows, free).values(line_id=line.id, exact=match.exact)
+    )
 
 
 def _path(name: str) -> list[str]:
