@@ -95,7 +95,8 @@ class Run:
                 page.goto(f"{self.installation.url}/upload")
                 with self.receipt(f"{count} from Chromium, {status}", count, status):
                     page.locator("#folder").set_input_files(folder, timeout=AN_HOUR * 1000)
-                    page.wait_for_url("**/batches/*", timeout=AN_HOUR * 1000)
+                    page.locator("#trouble:visible, .receipt").wait_for(timeout=AN_HOUR * 1000)
+                    assert "/batches/" in page.url, page.locator("#trouble").inner_text()
 
     def zip(self, size: int = 2 * 10**9) -> None:
         path, count = self.installation.folder / "export.zip", 0

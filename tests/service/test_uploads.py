@@ -277,6 +277,20 @@ def test_a_batch_is_not_idle_while_a_zip_arrives(clinic, admin, monkeypatch):
     assert len(clinic.rows(Photograph)) == 1
 
 
+@embedded
+def test_a_browser_may_send_more_than_a_form_may_hold(admin):
+    batch_id, csrf = admin.open_batch(), {"X-CSRFToken": admin.csrf_token()}
+    manifest = f"{HEADER}a.jpg,7,L,{DAY}" + "\n" * 2**21
+
+    for action, name, data in [
+        ("manifest", "list.csv", manifest),
+        ("files", "a.jpg", fundus() + bytes(2**21)),
+    ]:
+        path = f"/api/v1/batches/{batch_id}/{action}"
+        assert admin.browser.post(path, data=data, headers=csrf | {"File-Name": name}).status_code == 201
+    assert admin.filed(batch_id)["a.jpg"] == ("accepted", "7", DAY, "L")
+
+
 def test_a_request_made_twice_makes_one_line(clinic, admin):
     batch_id = admin.open_batch()
 

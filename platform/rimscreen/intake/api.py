@@ -66,6 +66,13 @@ def retry(batch_id: int) -> int:
     return count
 
 
+@blueprint.url_value_preprocessor
+def _lift_the_size_limit(endpoint: str | None, _: object) -> None:
+    """`Reception` holds the limits instead. This runs before the CSRF check, which opens the body."""
+    if endpoint in ("intake_api.send_file", "intake_api.send_manifest"):
+        request.max_content_length = sys.maxsize
+
+
 def _reception(batch_id: int) -> Reception:
     return Reception(current.programme(), current.user(), find_batch(batch_id))
 
@@ -82,7 +89,6 @@ def _sent(default_name: str = "") -> Sent:
     name = unquote(request.headers.get("File-Name", default_name).encode("latin-1"))
     if not name or request.mimetype.startswith("multipart/"):
         raise Problem("Send the file's bytes as the body, and its name in the File-Name header.")
-    request.max_content_length = sys.maxsize  # `Reception` holds the limits, and puts the file on the receipt
     return Sent.of(name, request.stream, request.content_length, _key())
 
 

@@ -137,7 +137,7 @@ class Reception:
                 count = self._unpack(sent, Archive(file))
         except Refused as reason:
             return self._commit(self._line(sent, "refused", str(reason), "archive"))
-        reason_given = f"A ZIP. Each of its {count:,} files has its own line."
+        reason_given = f"A ZIP. Files in it, each with its own line: {count:,}."
         return self._commit(self._line(sent, "skipped", reason_given, "archive"))
 
     def _unpack(self, sent: Sent, archive: Archive) -> int:
