@@ -1,4 +1,4 @@
-"""SSGL (Cheng et al. 2017): vCDR with no cup outline, by rebuilding a disc from reference discs."""
+"""SSGL: vCDR with no cup outline, by rebuilding a disc from reference discs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

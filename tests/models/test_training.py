@@ -96,7 +96,7 @@ def test_the_rounds_run_from_pictures_to_networks(loaded, tmp_path, monkeypatch)
     monkeypatch.setattr(rounds, "ROUNDS", rounds.ROUNDS[:2])
     monkeypatch.setattr(rounds, "BATCH", 4)
     folder = rounds.train_networks(loaded, rounds.Run(tmp_path, Machine(), length=0.001, pretrained=False))
-    losses = torch.load(folder / "effunet.pt")["losses"]
+    losses = torch.load(tmp_path / "round-2" / "effunet.pt")["losses"]
     assert len(losses) == 2
     assert np.isfinite(losses).all()
     assert b"site-packages" not in (folder / "effunet.onnx").read_bytes()

@@ -1,5 +1,6 @@
 """The shipped recipe. Each round's networks label the pictures that experts did not, for the next."""
 
+import shutil
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -54,14 +55,28 @@ class Run:
 
 
 def train_networks(specimens: list[Specimen], run: Run) -> Path:
-    """Train, or go on training, and return the folder that holds the last round's networks."""
+    """Train, or go on training, and return the folder that holds the finished networks."""
     if not any(one.by_expert for one in specimens):
         raise ValueError("Training needs a set with masks.")
     for number in range(len(ROUNDS)):
         labelled = self_label(specimens, run.round_folder(number - 1)) if number else specimens
         for name in NETWORKS:
             train_network(name, number, labelled, run)
-    return run.round_folder(len(ROUNDS) - 1)
+    return merge_last_rounds(run)
+
+
+def merge_last_rounds(run: Run) -> Path:
+    """EffUnet's weights, averaged over the last two rounds, beat either round's on validation."""
+    earlier, last = (run.round_folder(len(ROUNDS) - back) for back in (2, 1))
+    old, new = (
+        torch.load(folder / "effunet.pt", map_location="cpu")["average"] for folder in (earlier, last)
+    )
+    network = NETWORKS["effunet"]()
+    network.load_state_dict({name: (old[name] + new[name]) / 2 for name in new})
+    (merged := run.folder / "merged").mkdir(exist_ok=True)
+    write_network(network, merged / "effunet.onnx")
+    shutil.copyfile(last / "locator.onnx", merged / "locator.onnx")
+    return merged
 
 
 def train_network(name: str, number: int, specimens: list[Specimen], run: Run) -> None:

@@ -87,7 +87,11 @@ def create_app(programme: Programme | None = None) -> APIFlask:
 
 @requires(permissions.any_user)
 def home() -> ResponseReturnValue:
-    return redirect(url_for("intake.upload" if permissions.may_upload(current.user()) else "studies.index"))
+    if permissions.may_upload(current.user()):
+        return redirect(url_for("intake.upload"))
+    return redirect(
+        url_for("review.workstation" if permissions.may_grade(current.user()) else "studies.index")
+    )
 
 
 @public
