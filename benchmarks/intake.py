@@ -145,7 +145,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=["limits", "cli", "browser", "zip"])
     parser.add_argument("--stack", choices=["embedded", "scale"], help="both by default")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     originals = sorted(arguments.folder.glob("*.jpg"))
     if not originals:
         parser.error(f"{arguments.folder} holds no .jpg file")

@@ -25,15 +25,14 @@ def distinct_copies(originals: list[Path], folder: Path) -> Iterator[Path]:
         yield copy
 
 
-def seconds_to_results(installation: Installation, files: list[Path], wait: bool = True) -> float:
+def seconds_to_results(installation: Installation, files: list[Path]) -> float:
     environment = installation.environment
     settings = Settings(url=environment["RIMSCREEN_URL"], token=environment["RIMSCREEN_TOKEN"])
     start = time.perf_counter()
     sender = Sender(settings)
     sender.send(files)
-    if wait:
-        sender.wait()
-        assert {result.status for result in sender.results(files)} <= {"scored", "ungradable"}
+    sender.wait()
+    assert {result.status for result in sender.results(files)} <= {"scored", "ungradable"}
     return time.perf_counter() - start
 
 
@@ -58,16 +57,11 @@ def measure(urls: dict[str, str], originals: list[Path], count: int) -> dict[str
             start = time.perf_counter()
             installation.run("score", *batch)
             scored = time.perf_counter() - start
-
-            installation.serve("web", "--processes", 1)
-            seconds_to_results(installation, take(5), wait=False)
-            taken_in = seconds_to_results(installation, take(count), wait=False)
     return {
         "one photograph, median": f"{statistics.median(singles):.2f} s",
         "one photograph, slowest": f"{max(singles):.2f} s",
         "a batch, to results": f"{count / served:.1f} a second",
         "the same files with score": f"{count / scored:.1f} a second",
-        "intake with no workers": f"{count / taken_in:.1f} a second",
     }
 
 
