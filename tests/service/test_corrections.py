@@ -14,10 +14,10 @@ from rimscreen_models.profile import measure
 from rimscreen_models.results import Outlines
 from rimscreen_models.sets import read_sets
 from rimscreen_models.tracing import outlines_of
+from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, circle, eyes, grade, post, set_rules, take
 from tests.service.photographs import fundus
 
-embedded = pytest.mark.parametrize("stack", ["embedded"])
 REDRAWN = {"disc": circle(50), "cup": circle(40)}
 
 

@@ -11,6 +11,7 @@ from rimscreen.review.entries import EyeEntry, both_eyes, outcome_of
 from rimscreen.review.erasure import erase
 from rimscreen.review.tables import Correction, Decision, Flag, Grade, Grading
 from rimscreen.studies.tables import Study
+from tests.service.clinic import embedded
 from tests.service.grading import (
     Team,
     add_late_photograph,
@@ -23,7 +24,6 @@ from tests.service.grading import (
     take,
 )
 
-embedded = pytest.mark.parametrize("stack", ["embedded"])
 EYE = st.sampled_from(["R", "L"])
 ENTRY = st.builds(EyeEntry, grade=st.sampled_from(["refer", "no_refer", "ungradable", "absent"]))
 

@@ -9,9 +9,8 @@ from rimscreen.accounts.tables import User
 from rimscreen.database import now
 from rimscreen.review.tables import Flag, Grade, Grading, Review
 from rimscreen.studies.tables import Study
+from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, eyes, grade, post, set_rules, take
-
-embedded = pytest.mark.parametrize("stack", ["embedded"])
 
 
 @pytest.fixture

@@ -12,10 +12,9 @@ from rimscreen.accounts.tables import Token
 from rimscreen.database import now
 from rimscreen.review.tables import Correction, Flag, Grade
 from rimscreen.studies.tables import Study
+from tests.service.clinic import embedded
 from tests.service.grading import Team, grade, set_rules
 from tests.service.photographs import blank, fundus
-
-embedded = pytest.mark.parametrize("stack", ["embedded"])
 
 
 @pytest.fixture

@@ -16,23 +16,27 @@ async function watch() {
     wait = Math.min(wait * 1.1, 3000);
     try {
       const answer = JSON.stringify(await call("GET", watched.dataset.watch));
-      if (answer !== seen) await redraw();
-      seen = answer;
+      if (answer !== seen && (await redraw())) seen = answer;
     } catch (error) {
       if (error.status >= 400 && error.status < 500) return location.reload();
     }
   }
 }
 
+// False if it must wait, because redrawing would throw away a form that someone has open.
 async function redraw() {
   const response = await fetch(location.href);
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const main = document.querySelector("main");
+  if (main.querySelector(":popover-open, details[open] form, :is(input, select, textarea):not([type=checkbox]):focus")) {
+    return false;
+  }
   const focused = document.activeElement.getAttribute("href");
   main.replaceChildren(...page.querySelector("main").childNodes);
   if (focused) main.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
   localiseTimes();
+  return true;
 }
 
 localiseTimes();
