@@ -12,6 +12,8 @@ def percent(value: float) -> str:
     """Never 0% or 100%, which would claim a certainty that no model has."""
     if value < 0.01:
         return "<1%"
+    if value < 0.0995:  # the referral threshold lies here, and whole percents would hide it
+        return f"{value:.1%}"
     return ">99%" if value > 0.99 else f"{value:.0%}"
 
 
