@@ -133,6 +133,19 @@ def test_an_urgent_grade_that_is_not_yet_final_follows_an_attached_photograph(cl
     assert team.senior.api("POST", "flags/1/open").status_code < 300
 
 
+def test_triage_never_closes_photographs_that_a_grader_referred_elsewhere(clinic, admin, manager):
+    team = Team(clinic)
+    add_study(clinic, patient="A", visit_date=MARCH)
+    grade(team.first, right="refer")
+    set_rules(clinic, name="triage")
+
+    for photograph_id in (1, 2):
+        manager.post(f"photographs/{photograph_id}/move", patient_id="B", visit_date=DAY)
+
+    assert register(manager) == {("B", 3): ([1, 2], None)}
+    assert [one.doubtful for one in clinic.rows(Grading, waits=True)] == [True]
+
+
 def test_two_patients_are_merged_and_parted_again(clinic, admin, manager):
     set_rules(clinic, name="single")
     add_study(clinic, left=None, patient="7", visit_date=MARCH)

@@ -221,6 +221,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_placements")),
     )
     with op.batch_alter_table("placements", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_placements_photograph_id"), ["photograph_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_placements_study_id"), ["study_id"], unique=False)
         batch_op.create_index(
             "uq_placements_current",

@@ -31,7 +31,9 @@ class Mover:
     def take_out(self, photograph_id: int) -> None:
         if old := self._lock(photograph_id):
             remove(self.db, photograph_id)
-            if self._takes_referral(old) or self._concern(old.study_id):
+            if self._takes_referral(old) or self._has_grade(
+                old.study_id, (Grade.outcome == "refer") | Grade.urgent
+            ):
                 raise Conflict("A grader has referred its study. Move it to the right patient instead.")
 
     def hand_over(self, study: Study, patient_id: int) -> None:
@@ -63,11 +65,11 @@ class Mover:
         for move in self.moves.photographs:
             details = {"photograph_id": move.photograph_id, "from_study_id": move.from_study_id}
             record(self.db, self.user, "photograph_moved", move.to_study_id, change_id=change.id, **details)
-        concerns = {
-            move.to_study_id: concern
+        urgent = [
+            move.to_study_id
             for move in self.moves.photographs
-            if move.from_study_id and (concern := self._concern(move.from_study_id))
-        }
+            if move.from_study_id and self._has_grade(move.from_study_id, Grade.urgent.is_(True))
+        ]
         for move in self.moves.photographs:
             if move.from_study_id and not placements_in(self.db, move.from_study_id):
                 # Any referral has gone with its photographs, and what awaits a senior must go too.
@@ -75,8 +77,9 @@ class Mover:
                 flags = sa.update(Flag).filter_by(study_id=move.from_study_id, settled_at=None)
                 self.db.execute(flags.values(study_id=move.to_study_id))
         refresh(self.db, self.user, Study.id.in_(self.touched))
-        for study_id, concern in concerns.items():
-            self.db.execute(sa.update(Grading).filter_by(study_id=study_id, waits=True).values(concern))
+        self.db.execute(
+            sa.update(Grading).where(Grading.study_id.in_(urgent), Grading.waits).values(urgent=True)
+        )
 
     def _lock(self, photograph_id: int, *study_ids: int) -> Placement | None:
         its_study = sa.select(Placement.study_id).filter_by(photograph_id=photograph_id, replaced_at=None)
@@ -99,9 +102,6 @@ class Mover:
         ).all()
         return set(verdicts) != {"no_refer"} or not placements_in(self.db, study.id)
 
-    def _concern(self, study_id: int) -> dict[str, bool]:
-        """A grade that was not yet final still earns the new round a second reading, or haste."""
-        grades = self.db.execute(sa.select(Grade.outcome, Grade.urgent).filter_by(study_id=study_id)).all()
-        if any(urgent for _, urgent in grades):
-            return {"doubtful": True, "urgent": True}
-        return {"doubtful": True} if any(outcome == "refer" for outcome, _ in grades) else {}
+    def _has_grade(self, study_id: int, which: sa.ColumnElement[bool]) -> bool:
+        """Final or not."""
+        return bool(self.db.scalar(sa.select(sa.exists().where(Grade.study_id == study_id, which))))

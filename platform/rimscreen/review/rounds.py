@@ -13,7 +13,7 @@ from rimscreen.review.entries import EYES
 from rimscreen.review.evidence import evidence_of
 from rimscreen.review.protocols import rules_in_force
 from rimscreen.review.tables import Decision, Flag, Grade, Grading, Review
-from rimscreen.studies.tables import Outcome, Round, Study
+from rimscreen.studies.tables import Outcome, Placement, Round, Study
 
 HEAD_START = timedelta(days=2)  # in the queue, at a risk of 1
 
@@ -29,7 +29,7 @@ def start_round(db: Session, actor: Actor, study: Study, placement_ids: list[int
     record(db, actor, "round_started", study.id, round=study.round_number)
 
     rules, evidence = rules_in_force(db), evidence_of(db, study.id)
-    doubtful = evidence.doubtful or (study.round_number > 1 and _was_ever_suspected(db, study))
+    doubtful = evidence.doubtful or _was_ever_suspected(db, study)
     low_risk = not doubtful and evidence.scored == set(EYES) and evidence.risk < rules.triage_risk
     triaged = rules.name == "triage" and low_risk
     sampled = chance.random() < rules.sample_rate
@@ -89,9 +89,14 @@ def end_waiting(db: Session, study_ids: list[int]) -> list[Grading]:
 
 def _was_ever_suspected(db: Session, study: Study) -> bool:
     """A new round must not let one reader, or the model, overrule what a grader saw in an earlier one."""
-    impressions = db.scalars(sa.select(Review.impression).where(Review.study_id == study.id))
-    referred = sa.exists().where(Grade.study_id == study.id, Grade.outcome == "refer")
-    flagged = sa.exists().where(Flag.study_id == study.id)
+    # Suspicion follows a photograph, so every study that has held one of these counts.
+    photographs = sa.select(Placement.photograph_id).filter_by(study_id=study.id, replaced_at=None)
+    homes = set(db.scalars(sa.select(Placement.study_id).where(Placement.photograph_id.in_(photographs))))
+    if study.round_number == 1 and homes == {study.id}:
+        return False
+    impressions = db.scalars(sa.select(Review.impression).where(Review.study_id.in_(homes)))
+    referred = sa.exists().where(Grade.study_id.in_(homes), Grade.outcome == "refer")
+    flagged = sa.exists().where(Flag.study_id.in_(homes))
     return (
         any("refer" in impression.values() for impression in impressions if impression)
         or study.outcome == "refer"

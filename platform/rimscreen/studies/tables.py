@@ -81,7 +81,7 @@ class Placement(Table):
         ),
     )
 
-    photograph_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"))
+    photograph_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"), index=True)
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
     eye: Mapped[Eye | None]  # none until someone states it or the picture shows it
     eye_source: Mapped[EyeSource | None]
