@@ -52,7 +52,7 @@ def score(
 ) -> None:
     """Analyse files and folders, with no server."""
     from rimscreen_models.batch import Options, score_files
-    from rimscreen_models.files import find_files
+    from rimscreen_models.files import find_files, without
     from rimscreen_models.names import is_clutter
     from rimscreen_models.progress import counting
     from rimscreen_models.table import Result, check_replaceable, write_csv
@@ -69,7 +69,7 @@ def score(
         found = find_files(paths)
         if out:
             check_replaceable(out)
-            found = [file for file in found if file.name != out.name or file.resolve() != out.resolve()]
+            found = without(found, out)
         named = set(paths)
         files = [file for file in found if file in named or not is_clutter(str(file))]
         if not files or not any(path.exists() for path in paths):

@@ -16,6 +16,10 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def without(files: Iterable[Path], one: Path) -> list[Path]:
+    return [file for file in files if file.name != one.name or file.resolve() != one.resolve()]
+
+
 def _below(top: Path) -> list[Path]:
     found, seen = [], set()
     walk = os.walk(top, followlinks=True, onerror=lambda error: found.append(Path(error.filename)))

@@ -11,9 +11,13 @@ _LETTER = re.compile(r"(?:^|[ ._(-])([RL])E?[\d ._()-]*$", re.IGNORECASE)
 _CLUTTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx"}
 
 
+def without_extension(name: str) -> str:
+    return re.sub(r"\.(?!left$|right$)[a-z]\w{2,4}$", "", name, flags=re.IGNORECASE)
+
+
 def eye_from_name(name: str) -> Eye | None:
     """The eye in `123_left.jpg`, `RET002OD.jpg` or `x-R.jpg`. None if the name gives none, or both."""
-    stem = re.sub(r"\.(?!left$|right$)[a-z]\w{2,4}$", "", PureWindowsPath(name).name, flags=re.IGNORECASE)
+    stem = without_extension(PureWindowsPath(name).name)
     words = _WORD.findall(stem) or _LETTER.findall(stem)
     eyes: set[Eye] = {"R" if word.lower() in ("right", "od", "r") else "L" for word in words}
     return eyes.pop() if len(eyes) == 1 else None

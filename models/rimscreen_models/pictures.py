@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from rimscreen_models.limits import MAX_BYTES, MAX_PIXELS, check_bytes, check_pixels
+from rimscreen_models.limits import check_bytes, check_pixels
 from rimscreen_models.results import Refused
 from rimscreen_models.views import Pixels
-
-__all__ = ["MAX_BYTES", "MAX_PIXELS", "Picture", "decode"]
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000")
 Image.MAX_IMAGE_PIXELS = None  # check_pixels holds the limit, and names it

@@ -44,6 +44,17 @@ def start(new: NewRescore) -> RescoreView:
     return view_rescore(rescore.id)
 
 
+def cancel(rescore_id: int) -> None:
+    with current.transaction() as db:
+        rescores.cancel(db, current.user(), rescore_id)
+
+
+def retry(rescore_id: int) -> None:
+    with current.transaction() as db:
+        rescores.retry(db, current.user(), rescore_id)
+    current.programme().broker.wake_workers()
+
+
 @blueprint.post("/rescores")
 @blueprint.input(NewRescore, arg_name="new")
 @blueprint.output(RescoreView, status_code=201)
@@ -75,8 +86,7 @@ def get_rescore(rescore_id: int) -> RescoreView:
 @requires(may_rescore)
 def cancel_rescore(rescore_id: int) -> RescoreView:
     """Stop a rescore. The analyses that it has made stay."""
-    with current.transaction() as db:
-        rescores.cancel(db, current.user(), rescore_id)
+    cancel(rescore_id)
     return view_rescore(rescore_id)
 
 
@@ -85,7 +95,5 @@ def cancel_rescore(rescore_id: int) -> RescoreView:
 @requires(may_rescore)
 def retry_rescore(rescore_id: int) -> RescoreView:
     """Queue a rescore's failed and cancelled photographs again."""
-    with current.transaction() as db:
-        rescores.retry(db, current.user(), rescore_id)
-    current.programme().broker.wake_workers()
+    retry(rescore_id)
     return view_rescore(rescore_id)

@@ -3,9 +3,9 @@ from flask import render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_settle_identities as may_rescore
-from rimscreen.analysis import api, rescores
+from rimscreen.analysis import api
 from rimscreen.paging import Paging
-from rimscreen.web import current, forms
+from rimscreen.web import forms
 from rimscreen.web.access import requires
 from rimscreen.web.formats import counted
 
@@ -31,14 +31,12 @@ def start() -> ResponseReturnValue:
 @blueprint.post("/batches/rescores/<id:rescore_id>/cancel")
 @requires(may_rescore)
 def cancel(rescore_id: int) -> ResponseReturnValue:
-    with current.transaction() as db:
-        rescores.cancel(db, current.user(), rescore_id)
+    api.cancel(rescore_id)
     return forms.done("The rescore is cancelled.")
 
 
 @blueprint.post("/batches/rescores/<id:rescore_id>/retry")
 @requires(may_rescore)
 def retry(rescore_id: int) -> ResponseReturnValue:
-    with current.transaction() as db:
-        rescores.retry(db, current.user(), rescore_id)
+    api.retry(rescore_id)
     return forms.done("They are queued again.")

@@ -39,7 +39,7 @@ def upload(
     from rimscreen.intake.names import is_manifest
     from rimscreen.intake.sender import Sender
     from rimscreen.settings import load_settings
-    from rimscreen_models.files import find_files
+    from rimscreen_models.files import find_files, without
     from rimscreen_models.table import check_replaceable, shown, write_csv
 
     files = find_files(paths)
@@ -52,7 +52,7 @@ def upload(
             raise Problem(str(error)) from None
         if out.exists() and (is_manifest(out.name) or (manifest and manifest.resolve() == out.resolve())):
             raise Problem(f"{out} is a manifest, so it will not be replaced. Give --out another name.")
-        files = _without(files, out)
+        files = without(files, out)
     if not any(file.exists() for file in files):
         raise Problem(f"There are no files at {paths[0]}.")
     if len(files) > MAX_FILES:
@@ -62,7 +62,7 @@ def upload(
     if preview:
         _preview(files, pattern)
         return
-    files = _without(files, manifest) if manifest else files
+    files = without(files, manifest) if manifest else files
     manifests = [manifest] if manifest else []
     manifests += [file for file in files if is_manifest(shown(file))]
     files = [file for file in files if not is_manifest(shown(file))]
@@ -75,10 +75,6 @@ def upload(
         with out.open("w", newline="", encoding="utf-8") if out else nullcontext(sys.stdout) as stream:
             write_csv(results, stream)
     typer.echo(sender.summary(), err=True)
-
-
-def _without(files: list[Path], one: Path) -> list[Path]:
-    return [file for file in files if file.name != one.name or file.resolve() != one.resolve()]
 
 
 def _preview(files: list[Path], pattern: str | None) -> None:

@@ -19,7 +19,3 @@ def is_archive(name: str) -> bool:
 def parts_of(name: str) -> list[str]:
     """Its folders and its own name. macOS spells accents in two characters, and spreadsheets in one."""
     return [part for part in re.split(r"[/\\]", unicodedata.normalize("NFC", name)) if part not in ("", ".")]
-
-
-def without_extension(name: str) -> str:
-    return re.sub(r"\.(?!(left|right)$)[a-z]\w{2,4}$", "", name, flags=re.IGNORECASE)

@@ -6,8 +6,9 @@ from datetime import date
 
 from rimscreen.intake import dates
 from rimscreen.intake.manifests import eye_named
-from rimscreen.intake.names import parts_of, without_extension
+from rimscreen.intake.names import parts_of
 from rimscreen.problems import Problem
+from rimscreen_models.names import without_extension
 from rimscreen_models.results import Eye
 
 FIELDS = {

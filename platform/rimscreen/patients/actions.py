@@ -100,10 +100,7 @@ def merge_patients(
     db: Session, user: User, patient: Patient, into_identifier: str, issuer: str | None
 ) -> int:
     """The patient's visits go to the other, and so does any file that comes later with their id."""
-    lock(db, Site, Site.id == patient.site_id)
-    db.refresh(patient)
-    if patient.merged_into_id or patient.erased_at:
-        raise Conflict("The patient has already been merged or erased.")
+    register.lock_patient(db, patient)
     other = _patient_called(db, patient.site_id, into_identifier, issuer, other_than=patient.id)
     kept = other and register.surviving(db, other)
     if kept is None or kept.id == patient.id:

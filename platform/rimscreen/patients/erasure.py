@@ -7,12 +7,13 @@ from typing import get_args
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, aliased
 
-from rimscreen.accounts.tables import Site, User
+from rimscreen.accounts.tables import User
 from rimscreen.analysis.keys import PictureSize, original_key, picture_key
 from rimscreen.analysis.tables import UNFINISHED, Job
 from rimscreen.audit.actions import record
 from rimscreen.database import lock, now
 from rimscreen.intake.tables import Batch, Line, ManifestRow
+from rimscreen.patients.register import lock_patient
 from rimscreen.patients.tables import Change, Disposal, Mistake
 from rimscreen.problems import Conflict
 from rimscreen.programme import Programme
@@ -26,10 +27,7 @@ DISPOSE_UNTIL = timedelta(minutes=5)
 
 def erase_patient(db: Session, user: User, patient: Patient) -> None:
     """Call `dispose` after the commit."""
-    lock(db, Site, Site.id == patient.site_id)
-    db.refresh(patient)
-    if patient.merged_into_id or patient.erased_at:
-        raise Conflict("The patient has already been merged or erased.")
+    lock_patient(db, patient)
     patients = [patient]
     for one in patients:  # and those merged into them, and so on
         patients += db.scalars(sa.select(Patient).filter_by(merged_into_id=one.id))

@@ -5,11 +5,22 @@ from datetime import date
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.tables import Site
+from rimscreen.database import lock
+from rimscreen.problems import Conflict
 from rimscreen.studies.tables import Patient, Study
 
 
 def find_patient(db: Session, site_id: int, issuer: str, identifier: str) -> Patient | None:
     return db.scalar(sa.select(Patient).filter_by(site_id=site_id, issuer=issuer, identifier=identifier))
+
+
+def lock_patient(db: Session, patient: Patient) -> None:
+    """Before merging or erasing them, either of which can happen only once."""
+    lock(db, Site, Site.id == patient.site_id)
+    db.refresh(patient)
+    if patient.merged_into_id or patient.erased_at:
+        raise Conflict("The patient has already been merged or erased.")
 
 
 def surviving(db: Session, patient: Patient) -> Patient:

@@ -18,7 +18,7 @@ from rimscreen.review.tables import Progress, Review
 from rimscreen.studies.presenters import PhotographView, StudyView, present_study
 from rimscreen.studies.queries import get_study
 from rimscreen.studies.tables import Outcome, Photograph, Study
-from rimscreen_models.assessment import assess
+from rimscreen_models.profile import measure
 from rimscreen_models.results import Eye, Profile, Reading
 
 CLOSE_UP_DISCS = 1.9  # wide enough to show haemorrhages and nerve fibres next to the disc
@@ -143,7 +143,8 @@ def _visit(programme: Programme, user: User, study: Study, unmasked: bool) -> Vi
         # A visit that still waits for its grades may come to this grader, so its profile stays masked.
         if unmasked and lead.status == "scored" and (view.final or lead.assessment):
             reading = Reading.model_validate(photographs[lead.id].analyses[-1].reading)
-            visit.profiles[eye] = assess(programme.bundle, reading, eye).profile
+            assert reading.disc
+            visit.profiles[eye] = measure(reading.disc.outlines, eye)
         visit.photographs[eye] = lead.model_copy(
             update={"outlines": None, "assessment": None, "corrections": []}
         )

@@ -50,7 +50,7 @@ class Child:
             os.killpg(self.process.pid, signal.SIGKILL)
 
 
-def supervise(children: Sequence[Child], sweep: Callable[[], None] | None = None) -> None:
+def supervise(children: Sequence[Child], sweep: Callable[[], None]) -> None:
     """Runs until told to stop."""
     _log_to_stderr()
     stopping = threading.Event()
@@ -62,8 +62,7 @@ def supervise(children: Sequence[Child], sweep: Callable[[], None] | None = None
         while not stopping.is_set():
             for child in children:
                 child.keep_running()
-            if sweep:
-                sweep()
+            sweep()
             stopping.wait(SECONDS_BETWEEN_SWEEPS)
     finally:
         print("Stopping.", file=sys.stderr)
