@@ -13,6 +13,7 @@ from rimscreen.problems import Unavailable
 from rimscreen.settings import Settings
 
 ANALYSE = "rimscreen.analyse"
+EXPORT = "rimscreen.export"
 SECONDS_BETWEEN_MESSAGES = 0.2
 
 log = logging.getLogger(__name__)
@@ -35,12 +36,14 @@ class Broker:
             task_publish_retry=False,
             worker_enable_remote_control=False,
         )
+        self._tasks: set[str] = set()
         self._wanted = threading.Event()
         self._starting = threading.Lock()
         self._publisher: threading.Thread | None = None
 
-    def wake_workers(self) -> None:
+    def wake_workers(self, task: str = ANALYSE) -> None:
         """Call after the commit. Returns at once, and a burst of calls makes few messages."""
+        self._tasks.add(task)
         self._wanted.set()
         with self._starting:
             if self._publisher is None:
@@ -51,7 +54,8 @@ class Broker:
         while self._wanted.wait():
             self._wanted.clear()
             try:
-                self.celery.send_task(ANALYSE)
+                while self._tasks:
+                    self.celery.send_task(self._tasks.pop())
             except Exception as error:
                 log.warning("Cannot wake the workers; the sweeper will try again: %s", error)
                 time.sleep(1)

@@ -5,6 +5,8 @@ import sys
 import typer
 
 from rimscreen.accounts import commands as account_commands
+from rimscreen.audit import commands as audit_commands
+from rimscreen.backups import commands as backup_commands
 from rimscreen.intake import commands as intake_commands
 from rimscreen.problems import Problem
 from rimscreen.serving import commands as serving_commands
@@ -20,6 +22,8 @@ app.add_typer(serving_commands.app)
 app.add_typer(intake_commands.app)
 app.add_typer(model_commands.app)
 app.add_typer(account_commands.app)
+app.add_typer(audit_commands.app, name="audit")
+app.add_typer(backup_commands.app)
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from pydantic import AnyHttpUrl
 from rimscreen.problems import NotFound, Unavailable
 from rimscreen.settings import Settings
 
+CHUNK_BYTES = 1 << 20
 MISSING = "The file is not in the object store."
 
 
@@ -24,6 +25,11 @@ class Objects(Protocol):
     def put(self, key: str, file: IO[bytes]) -> None: ...
 
     def get(self, key: str) -> bytes: ...
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        """An object too large to hold in memory."""
+
+    def keys(self, folder: str = "") -> Iterator[str]: ...
 
     def delete(self, key: str) -> None:
         """It is no fault if the object is not there."""
@@ -62,12 +68,27 @@ class Folder:
                 os.close(folder)
 
     def get(self, key: str) -> bytes:
+        with self._outages(), self._open(key) as file:
+            return file.read()
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with self._outages(), self._open(key) as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+
+    def keys(self, folder: str = "") -> Iterator[str]:
         with self._outages():
-            self.root.stat()  # without its root, the store is out, and the file is not lost
-            try:
-                return (self.root / key).read_bytes()
-            except FileNotFoundError:
-                raise NotFound(MISSING) from None
+            self.root.stat()
+            for path in (self.root / folder).rglob("*"):
+                if path.is_file() and path.suffix != ".partial":
+                    yield path.relative_to(self.root).as_posix()
+
+    def _open(self, key: str) -> BinaryIO:
+        self.root.stat()  # without its root, the store is out, and the file is not lost
+        try:
+            return (self.root / key).open("rb")
+        except FileNotFoundError:
+            raise NotFound(MISSING) from None
 
     def delete(self, key: str) -> None:
         with self._outages():
@@ -112,6 +133,16 @@ class Bucket:
     def get(self, key: str) -> bytes:
         with self._outages(), self.client.get_object(bucket_name=self.name, object_name=key) as response:
             return response.read()
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with self._outages(), self.client.get_object(bucket_name=self.name, object_name=key) as response:
+            yield from response.stream(CHUNK_BYTES)
+
+    def keys(self, folder: str = "") -> Iterator[str]:
+        prefix = folder and f"{folder}/"
+        with self._outages():
+            for found in self.client.list_objects(bucket_name=self.name, prefix=prefix, recursive=True):
+                yield found.object_name
 
     def delete(self, key: str) -> None:
         with self._outages():

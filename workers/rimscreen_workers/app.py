@@ -5,11 +5,12 @@ from functools import cache
 
 from sqlalchemy.exc import OperationalError
 
-from rimscreen.broker import ANALYSE, Broker
+from rimscreen.broker import ANALYSE, EXPORT, Broker
 from rimscreen.programme import Programme
 from rimscreen.settings import load_settings
 from rimscreen_models.analyser import Analyser
 from rimscreen_workers.analyse import work
+from rimscreen_workers.exports import export
 
 SECONDS_BEFORE_A_TASK_IS_KILLED = 150
 
@@ -40,3 +41,4 @@ def analyse() -> None:
 
 
 app.task(name=ANALYSE)(analyse)
+app.task(name=EXPORT)(export)

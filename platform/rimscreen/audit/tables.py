@@ -57,6 +57,15 @@ EventKind = Literal[
     "analysis_failed",
     "photograph_analysed",
     "photograph_refused",
+    # reports
+    "export_downloaded",
+    "export_started",
+    "report_issued",
+    "report_viewed",
+    "study_report_printed",
+    # backups
+    "backup_made",
+    "backup_restored",
     # studies
     "round_started",
     "studies_listed",

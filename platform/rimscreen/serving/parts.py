@@ -7,6 +7,7 @@ from collections.abc import Callable
 import typer
 from sqlalchemy.exc import OperationalError
 
+from rimscreen import features
 from rimscreen.accounts.logins import first_run_link
 from rimscreen.analysis import jobs
 from rimscreen.intake.batches import sweep_batches
@@ -76,3 +77,5 @@ def sweep(programme: Programme) -> None:
     jobs.release_overdue(programme.database)
     programme.broker.tidy()
     dispose(programme)
+    for feature in features.modules("sweeps"):
+        feature.sweep(programme)

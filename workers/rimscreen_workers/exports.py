@@ -1,0 +1,4 @@
+"""Writes the exports that are too long for a request."""
+
+
+def export() -> None: ...
