@@ -9,7 +9,14 @@ from rimscreen.web.access import PUBLIC_ENDPOINTS
 from tests.service.photographs import dicom, fundus
 
 NAME = "<b>Quill"
-PUBLIC = {*PUBLIC_ENDPOINTS, "health", "logins.login", "logins.set_password"}
+PUBLIC = {
+    "probes.ready",
+    "probes.metrics",
+    *PUBLIC_ENDPOINTS,
+    "health",
+    "logins.login",
+    "logins.set_password",
+}
 READERS = {
     "/upload": {"uploader"},
     "/batches": {"uploader", "manager"},

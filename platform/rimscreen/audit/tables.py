@@ -1,7 +1,9 @@
+"""Triggers refuse any change to `events`, `links` and `mentions`. See docs/audit.md."""
+
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.database import Table
 
@@ -17,6 +19,9 @@ EventKind = Literal[
     "user_added",
     "user_changed",
     "user_invited",
+    # audit
+    "trail_exported",
+    "trail_searched",
     # intake
     "batch_closed",
     "batch_opened",
@@ -77,10 +82,46 @@ class Event(Table):
     """Something that happened. It holds ids, never names."""
 
     __tablename__ = "events"
+    __table_args__ = (
+        Index(None, "created_at", "id"),
+        Index(None, "actor_id", "created_at", "id"),
+        Index(None, "kind", "created_at", "id"),
+    )
 
     kind: Mapped[EventKind]
     actor: Mapped[str]  # "user", or the part of the system that acted
-    actor_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"), index=True)
-    # No foreign key: the trail outlives what it tells of.
-    study_id: Mapped[int | None] = mapped_column(index=True)
+    actor_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    study_id: Mapped[int | None]  # no foreign key: the trail outlives what it tells of
     details: Mapped[dict[str, Any]]
+
+
+class Unsealed(Table):
+    """An event that waits for its link. Ids commit out of order, so no id could mark how far we are."""
+
+    __tablename__ = "unsealed_events"
+
+    event_id: Mapped[int]
+    digest: Mapped[str]  # of the event as it was recorded
+
+    event: Mapped[Event] = relationship(primaryjoin="foreign(Unsealed.event_id) == Event.id")
+
+
+class Link(Table):
+    """An event's place in the chain. Ids run from 1, with no gaps."""
+
+    __tablename__ = "links"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False, sort_order=-2)
+    event_id: Mapped[int] = mapped_column(index=True)
+    digest: Mapped[str]  # of the link before, the event and its mentions
+
+
+class Mention(Table):
+    """What an event is about, and at which site: the index for searches. It has its event's time."""
+
+    __tablename__ = "mentions"
+    __table_args__ = (Index(None, "site_id", "created_at", "event_id"),)
+
+    event_id: Mapped[int] = mapped_column(index=True)
+    site_id: Mapped[int | None]
+    subject: Mapped[str] = mapped_column(index=True)  # such as "study 12"; empty for the site as a whole
