@@ -8,23 +8,23 @@ import argparse
 import http.client
 import itertools
 import os
-import re
 import subprocess
 import tempfile
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import requests
 from playwright.sync_api import sync_playwright
 
-from benchmarks.service import distinct_copies
+from benchmarks.service import distinct_copies, installed, read_arguments
 from rimscreen.intake.limits import MAX_ARCHIVE_BYTES, MAX_FILES
 from rimscreen_models.limits import MAX_BYTES
 from tests.needs import program
-from tests.service.servers import Installation, Services
+from tests.service.family import family, megabytes
+from tests.service.servers import Installation
 
 COUNTS = ("received", "accepted", "duplicate", "refused", "held", "skipped")
 AN_HOUR = 3600
@@ -41,10 +41,7 @@ class Run:
 
     def peak_megabytes(self) -> int:
         """Of the process that serves requests: the child of gunicorn, which is the child of `web`."""
-        pid = self.server.pid
-        for _ in range(2):
-            pid = int(subprocess.check_output(["pgrep", "-P", str(pid)]))
-        return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1000
+        return megabytes(family(self.server.pid)[2], peak=True)
 
     @contextmanager
     def export(self, count: int) -> Iterator[Path]:
@@ -144,18 +141,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=["limits", "cli", "browser", "zip"])
-    parser.add_argument("--stack", choices=["embedded", "scale"], help="both by default")
-    arguments = parser.parse_intermixed_args()
-    originals = sorted(arguments.folder.glob("*.jpg"))
-    if not originals:
-        parser.error(f"{arguments.folder} holds no .jpg file")
-    for stack in [arguments.stack] if arguments.stack else ["embedded", "scale"]:
-        with ExitStack() as running:
-            folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
-            urls = running.enter_context(Services()).start().new_installation() if stack == "scale" else {}
-            installation = running.enter_context(Installation({"data": folder / "data"} | urls, folder))
-            installation.act_as("admin")
-            run = Run(stack, installation, distinct_copies(originals, folder))
+    arguments, originals, stacks = read_arguments(parser)
+    for stack in stacks:
+        with installed(stack) as (installation, _):
+            run = Run(stack, installation, distinct_copies(originals, installation.folder))
             for part in arguments.parts:
                 getattr(run, part)()
 

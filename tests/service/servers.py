@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -38,38 +38,77 @@ def eventually(look):
     raise TimeoutError(f"Still waiting for {look}")
 
 
+class Server:
+    """One that can be stopped, and started again with its data."""
+
+    def __init__(self, command, is_up, **options):
+        self.command, self.is_up, self.options = [program(command[0]), *map(str, command[1:])], is_up, options
+
+    def launch(self):
+        self.process = subprocess.Popen(
+            self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **self.options
+        )
+
+    def start(self):
+        self.launch()
+        eventually(self.is_up)
+
+    def stop(self, number=signal.SIGINT):
+        self.process.send_signal(number)
+        self.process.wait()
+
+    @contextmanager
+    def stopped(self, number=signal.SIGINT):
+        self.stop(number)
+        try:
+            yield
+        finally:
+            self.start()
+
+
 class Services(ExitStack):
     def start(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="rimscreen-services-"))
-        self.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix="rimscreen-services-"))
+        self.callback(shutil.rmtree, folder, ignore_errors=True)
         self.numbers = itertools.count(1)
         postgres_port, self.redis_port, self.minio_port = free_port(), free_port(), free_port()
         self.postgres_url = f"postgresql://rimscreen@127.0.0.1:{postgres_port}"
 
-        self._run(["redis-server", "--bind", "127.0.0.1", "--port", self.redis_port, "--databases", 10_000])
-        self._run(
+        owner = {}
+        if os.geteuid() == 0:
+            owner = {"user": "nobody"}
+            shutil.chown(folder, "nobody")
+        initdb = [program("initdb"), "-D", "pg", "-U", "rimscreen", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run([*initdb, "--no-locale"], cwd=folder, check=True, stdout=subprocess.DEVNULL, **owner)
+        self.postgres = Server(
+            ["postgres", "-D", "pg", "-F", "-h", "127.0.0.1", "-p", postgres_port, "-k", ""],
+            lambda: self._sql("SELECT 1"),
+            cwd=folder,
+            **owner,
+        )
+        self.redis = Server(
+            ["redis-server", "--bind", "127.0.0.1", "--port", self.redis_port, "--databases", 10_000],
+            redis.Redis("127.0.0.1", self.redis_port).ping,
+            cwd=folder,
+        )
+        self.minio = Server(
             ["minio", "server", "minio", "--address", f"127.0.0.1:{self.minio_port}"],
+            lambda: requests.get(f"http://127.0.0.1:{self.minio_port}/minio/health/cluster").ok,
+            cwd=folder,
             env={
-                "HOME": str(self.folder),
+                "HOME": str(folder),
                 "MINIO_ROOT_USER": "rimscreen",
                 "MINIO_ROOT_PASSWORD": "test/secret",
                 "MINIO_BROWSER": "off",
                 "MINIO_UPDATE": "off",
             },
         )
-        owner = {}
-        if os.geteuid() == 0:
-            owner = {"user": "nobody"}
-            shutil.chown(self.folder, "nobody")
-        initdb = [program("initdb"), "-D", "pg", "-U", "rimscreen", "-A", "trust", "-E", "UTF8", "--no-sync"]
-        subprocess.run(
-            [*initdb, "--no-locale"], cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **owner
-        )
-        self._run(["postgres", "-D", "pg", "-F", "-h", "127.0.0.1", "-p", postgres_port, "-k", ""], **owner)
-
-        eventually(lambda: self._sql("SELECT 1"))
-        eventually(redis.Redis("127.0.0.1", self.redis_port).ping)
-        eventually(lambda: requests.get(f"http://127.0.0.1:{self.minio_port}/minio/health/cluster").ok)
+        servers = self.postgres, self.redis, self.minio
+        for server in servers:
+            server.launch()
+            self.callback(server.stop)
+        for server in servers:
+            eventually(server.is_up)
         return self
 
     def new_installation(self):
@@ -85,18 +124,6 @@ class Services(ExitStack):
     def _sql(self, statement):
         with psycopg.connect(f"{self.postgres_url}/postgres", autocommit=True) as connection:
             return connection.execute(statement).statusmessage
-
-    def _run(self, command, **options):
-        name, *arguments = command
-        process = subprocess.Popen(
-            [program(name), *map(str, arguments)],
-            cwd=self.folder,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            **options,
-        )
-        self.callback(process.wait)
-        self.callback(process.send_signal, signal.SIGINT)
 
 
 class Installation(ExitStack):

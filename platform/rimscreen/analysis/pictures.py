@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 
 from rimscreen.analysis import jobs
 from rimscreen.analysis.keys import PictureSize, original_key, picture_key
+from rimscreen.objects import Objects
 from rimscreen.problems import NotFound
 from rimscreen.programme import Programme
 from rimscreen.studies.tables import Photograph
@@ -19,16 +20,21 @@ METADATA = {0xFE, *range(0xE1, 0xEE), 0xEF}
 
 
 def picture_of(programme: Programme, photograph: Photograph, size: PictureSize) -> bytes:
-    """Decodes nothing. If no worker has made the picture, the original stands in where it can."""
-    with suppress(NotFound):
-        return programme.objects.get(picture_key(photograph.sha256, size))
-    original = programme.objects.get(original_key(photograph.sha256))
-    if is_plain_jpeg(original):
-        return without_metadata(original)
+    """Hurries the workers if only they can make it."""
+    if picture := find_picture(programme.objects, photograph.sha256, size):
+        return picture
     with programme.database.write() as db:
         jobs.hurry(db, photograph.id)
     programme.broker.wake_workers()
     raise NotFound("The picture has not been made yet.")
+
+
+def find_picture(objects: Objects, sha256: str, size: PictureSize) -> bytes | None:
+    """Decodes nothing. Where no worker has stored the picture, the original stands in if it can."""
+    with suppress(NotFound):
+        return objects.get(picture_key(sha256, size))
+    original = objects.get(original_key(sha256))
+    return without_metadata(original) if is_plain_jpeg(original) else None
 
 
 def is_plain_jpeg(data: bytes) -> bool:
