@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     proxies: int = Field(0, ge=0)
     url: AnyHttpUrl = AnyHttpUrl("http://127.0.0.1:8000")
     token: SecretStr | None = None
+    metrics_token: SecretStr | None = Field(None, min_length=16)
 
     @property
     def base_url(self) -> str:

@@ -35,6 +35,9 @@ READERS = {
     "/api/v1/corrections.zip": {"manager"},
     "/settings": set(),
     "/users": set(),
+    "/workers": set(),
+    "/api/v1/workers": set(),
+    "/api/v1/jobs/failed": set(),
 }
 
 

@@ -4,6 +4,8 @@ import sys
 import threading
 import warnings
 
+from rimscreen.operations.heartbeats import beating
+from rimscreen.programme import Programme
 from rimscreen.serving.processes import start_as_child
 from rimscreen_workers.app import app
 from rimscreen_workers.watchdog import restart_when_stuck
@@ -12,15 +14,16 @@ start_as_child()
 # Its advice to root names an option that our commands do not have.
 warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
 threading.Thread(target=restart_when_stuck, daemon=True).start()
-# Prefork is the only pool that enforces time limits.
-app.start(
-    [
-        "--quiet",
-        "worker",
-        "--pool=prefork",
-        f"--concurrency={sys.argv[1]}",
-        "--without-gossip",
-        "--without-mingle",
-        "--without-heartbeat",
-    ]
-)
+with beating(Programme(), int(sys.argv[1])):
+    # Prefork is the only pool that enforces time limits.
+    app.start(
+        [
+            "--quiet",
+            "worker",
+            "--pool=prefork",
+            f"--concurrency={sys.argv[1]}",
+            "--without-gossip",
+            "--without-mingle",
+            "--without-heartbeat",
+        ]
+    )

@@ -14,6 +14,7 @@ from rimscreen import features
 from rimscreen.accounts import permissions
 from rimscreen.accounts.tables import SigningKey
 from rimscreen.database import MAX_ID
+from rimscreen.operations.readiness import Readiness
 from rimscreen.programme import Programme
 from rimscreen.studies import charts
 from rimscreen.web import current, formats
@@ -61,6 +62,7 @@ def create_app(programme: Programme | None = None) -> APIFlask:
         WTF_CSRF_TIME_LIMIT=None,
     )
     app.extensions["programme"] = programme
+    app.extensions["readiness"] = Readiness(programme)
     app.spec_processor(lambda spec: cast(dict[str, object], spec) | {"security": [{"token": []}]})
     app.url_map.converters["id"] = IdConverter
     hops = settings.proxies

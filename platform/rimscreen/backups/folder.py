@@ -1,0 +1,187 @@
+"""A backup's folder. docs/operating.md describes the format."""
+
+import fcntl
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from rimscreen.objects import CHUNK_BYTES
+from rimscreen.problems import Conflict, Problem
+
+FORMAT = 1
+MANIFEST, LOCK, CATALOGUE = "backup.json", "rimscreen-backup.lock", "objects.jsonl"
+# The audit trail's head. It must never be ahead of the rows, so it is backed up first and restored last.
+AUDIT = "audit"
+
+# These become paths, so none may lead out of its folder.
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Key = Annotated[str, Field(pattern=r"^[^/.][^/]*(/[^/.][^/]*)*$")]
+
+
+class Entry(BaseModel):
+    """One object's line in the catalogue."""
+
+    key: Key
+    sha256: Digest
+    size: int
+
+
+class Mark(BaseModel):
+    """An audit event. Only the installation that made a backup, or one restored from it, has its last."""
+
+    id: int
+    created_at: datetime
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    rimscreen: str
+    revision: str
+    made_at: datetime
+    last_event: Mark | None
+    snapshot: Name
+    files: dict[Name, Digest]
+    rows: dict[Name, int]
+    objects: int
+    bytes: int
+
+
+class BackupFolder:
+    def __init__(self, root: Path) -> None:
+        self.root, self.objects, self.snapshots = root, root / "objects", root / "snapshots"
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._errors():
+            self.root.mkdir(parents=True, exist_ok=True)
+            # We delete what a backup no longer needs, so the folder must be ours alone.
+            if not (self.root / LOCK).exists() and {p.name for p in self.root.iterdir()} - {"lost+found"}:
+                raise Conflict(f"{self.root} holds other files. Give a new folder, or an earlier backup's.")
+            self.root.chmod(0o700)
+            with open(self.root / LOCK, "a", opener=private) as lock:
+                self._lock(lock, fcntl.LOCK_EX)
+                for folder in (self.objects, self.snapshots):
+                    folder.mkdir(0o700, exist_ok=True)
+                yield
+
+    @contextmanager
+    def reading(self) -> Iterator[Manifest]:
+        with self._errors():
+            if not (self.root / LOCK).exists():
+                raise Problem(f"There is no backup in {self.root}: it has no {LOCK}.")
+            with (self.root / LOCK).open() as lock:
+                self._lock(lock, fcntl.LOCK_SH)
+                manifest = self.manifest()
+                if manifest is None:
+                    raise Problem(f"The backup in {self.root} was never finished: it has no {MANIFEST}.")
+                yield manifest
+
+    def manifest(self) -> Manifest | None:
+        try:
+            found = json.loads((self.root / MANIFEST).read_bytes())
+            if found["format"] > FORMAT:
+                raise Problem("The backup is from a newer version of Rimscreen. Install that version.")
+            return Manifest.model_validate(found)
+        except FileNotFoundError:
+            return None
+        except (ValueError, LookupError, TypeError):
+            raise Problem(f"{self.root / MANIFEST} is damaged.") from None
+
+    def finish(self, manifest: Manifest) -> None:
+        """The one step that replaces the earlier backup with this one."""
+        snapshot = self.snapshots / manifest.snapshot
+        for path in (*self.objects.iterdir(), self.objects, *snapshot.iterdir(), snapshot, self.snapshots):
+            _sync(path)
+        with self._partial() as file:
+            file.write(manifest.model_dump_json(indent=2).encode())
+            _flush(file)
+            Path(file.name).replace(self.root / MANIFEST)
+        _sync(self.root)
+
+    def path_of(self, sha256: str) -> Path:
+        return self.objects / sha256[:2] / sha256
+
+    def add(self, key: str, chunks: Iterable[bytes]) -> Entry:
+        digest = hashlib.sha256()
+        with self._partial() as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            _flush(file)  # a later run trusts a file that has its name and size
+            entry = Entry(key=key, sha256=digest.hexdigest(), size=file.tell())
+            self.path_of(entry.sha256).parent.mkdir(0o700, exist_ok=True)
+            Path(file.name).replace(self.path_of(entry.sha256))
+        return entry
+
+    def fault_in(self, entry: Entry, *, by_size_alone: bool = False) -> str | None:
+        path = self.path_of(entry.sha256)
+        try:
+            sound = path.stat().st_size == entry.size and (by_size_alone or digest_of(path) == entry.sha256)
+        except FileNotFoundError:
+            return "missing"
+        except OSError as error:
+            return f"unreadable ({error.strerror})"
+        return None if sound else "damaged"
+
+    @contextmanager
+    def _partial(self) -> Iterator[IO[bytes]]:
+        with tempfile.NamedTemporaryFile(dir=self.snapshots, delete=False, buffering=CHUNK_BYTES) as file:
+            try:
+                yield file
+            finally:
+                Path(file.name).unlink(missing_ok=True)
+
+    def _lock(self, file: IO[str], kind: int) -> None:
+        try:
+            fcntl.flock(file, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(f"Another backup or restore is using {self.root}.") from None
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Problem(f"Cannot use {error.filename or self.root}: {error.strerror}.") from error
+
+
+def entries_in(snapshot: Path) -> Iterator[Entry]:
+    with (snapshot / CATALOGUE).open("rb") as lines:
+        yield from map(Entry.model_validate_json, lines)
+
+
+def entries_so_far(snapshot: Path) -> Iterator[Entry]:
+    """As much of a catalogue as can be read, whether or not its run finished."""
+    with suppress(FileNotFoundError, NotADirectoryError, ValidationError):
+        yield from entries_in(snapshot)
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _flush(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

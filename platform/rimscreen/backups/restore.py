@@ -1,0 +1,101 @@
+"""Restoring into an empty installation. The rows come last, in one transaction, so it is whole or empty."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen import schema
+from rimscreen.accounts.tables import User
+from rimscreen.audit.actions import record
+from rimscreen.audit.heads import HEAD
+from rimscreen.backups import rows
+from rimscreen.backups.folder import AUDIT, CATALOGUE, BackupFolder, Entry, Manifest, digest_of, entries_in
+from rimscreen.backups.threads import in_threads
+from rimscreen.problems import Conflict, Problem
+from rimscreen.programme import Programme
+from rimscreen_models.progress import counting
+
+
+def check_files(folder: BackupFolder, manifest: Manifest) -> None:
+    if manifest.revision not in schema.revisions():
+        raise Problem("The backup is from a newer version of Rimscreen. Install that version.")
+    for name in (CATALOGUE, *map(rows.file_name, manifest.rows)):
+        path = folder.snapshots / manifest.snapshot / name
+        if not path.is_file() or digest_of(path) != manifest.files.get(name):
+            raise Problem(f"{path} is {'damaged' if path.is_file() else 'missing'}.")
+
+
+def faulty_objects(folder: BackupFolder, manifest: Manifest) -> Iterator[tuple[Entry, str]]:
+    checked = in_threads(lambda entry: (entry, folder.fault_in(entry)), _entries(folder, manifest))
+    for entry, fault in counting(checked, "Checking", manifest.objects):
+        if fault:
+            yield entry, fault
+
+
+def check_empty(programme: Programme, folder: BackupFolder, manifest: Manifest) -> None:
+    programme.database.check()
+    with programme.database.engine.connect() as connection:
+        _check_no_rows(connection)
+    programme.objects.prepare()
+    # It may hold what an earlier try stored, or the head of an empty trail.
+    with closing(sqlite3.connect("")) as scratch:
+        scratch.execute("CREATE TABLE ours (key PRIMARY KEY) WITHOUT ROWID")
+        scratch.executemany("INSERT INTO ours VALUES (?)", ([one.key] for one in _entries(folder, manifest)))
+        for key in programme.objects.keys():  # noqa: SIM118
+            if key != HEAD and not scratch.execute("SELECT 1 FROM ours WHERE key = ?", [key]).fetchone():
+                raise Conflict(f"The object store is not empty: it holds {key}, which is not in the backup.")
+
+
+def restore(programme: Programme, folder: BackupFolder, manifest: Manifest, left_out: set[str]) -> None:
+    """Call the three checks first."""
+
+    def put(entry: Entry) -> None:
+        with folder.path_of(entry.sha256).open("rb") as file:
+            programme.objects.put(entry.key, file)
+
+    last: list[Entry] = []
+
+    def first() -> Iterator[Entry]:
+        for entry in counting(_entries(folder, manifest), "Objects", manifest.objects):
+            if entry.key in left_out:
+                continue
+            if entry.key.startswith(f"{AUDIT}/"):
+                last.append(entry)
+            else:
+                yield entry
+
+    for _ in in_threads(put, first()):
+        pass
+    with schema.changing(programme.database) as connection:
+        _check_no_rows(connection)
+        rows.drop_tables(connection)
+        schema.upgrade(connection, manifest.revision)
+        tables = rows.tables_at(connection)
+        if differing := {table.name for table in tables} ^ set(manifest.rows):
+            raise Problem(f"The backup and its revision differ in the table {min(differing)}.")
+        with rows.loading(connection, tables):
+            for table in counting(tables, "Tables"):
+                rows.load(connection, table, folder.snapshots / manifest.snapshot)
+        schema.upgrade(connection, schema.revisions()[-1])
+        with Session(connection) as db:
+            details = {"made_at": manifest.made_at.isoformat(), "objects_left_out": len(left_out)}
+            record(db, "command_line", "backup_restored", None, **details)
+            db.flush()
+        for entry in last:
+            put(entry)
+
+
+def _check_no_rows(connection: sa.Connection) -> None:
+    """All work is some user's, so an installation that has no user is empty."""
+    names = set(sa.inspect(connection).get_table_names())
+    if foreign := names - {*schema.metadata.tables, schema.VERSION_TABLE}:
+        raise Conflict(f"The database is not empty: it has a table {min(foreign)}.")
+    if User.__tablename__ in names and connection.scalar(sa.select(User.id).limit(1)):
+        raise Conflict("This installation is not empty. Restore into a new database and object store.")
+
+
+def _entries(folder: BackupFolder, manifest: Manifest) -> Iterator[Entry]:
+    return entries_in(folder.snapshots / manifest.snapshot)

@@ -1,0 +1,93 @@
+"""The state of the queue and the workers. Each query reads an index, never the jobs that are done."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
+
+from rimscreen.analysis.jobs import CANCELLED
+from rimscreen.analysis.tables import Analysis, Job
+from rimscreen.audit.tables import Event
+from rimscreen.operations.heartbeats import is_live
+from rimscreen.operations.tables import Worker
+from rimscreen.paging import Paging
+from rimscreen.studies.tables import Photograph
+
+FAILED = (Job.state == "failed") & Job.reason.is_distinct_from(CANCELLED)
+
+
+class Lane(BaseModel):
+    waiting: int
+    oldest_at: datetime | None = Field(description="When the next job to run was first queued.")
+
+
+class QueueView(BaseModel):
+    clinic: Lane = Field(description="A batch's first files, which go ahead.")
+    bulk: Lane
+    running: int
+    failed: int = Field(description="Not counting jobs that a user cancelled.")
+
+
+class WorkerView(BaseModel):
+    host: str
+    device: str
+    model: str
+    processes: int
+    started_at: datetime
+    seen_at: datetime
+    live: bool
+
+
+class FailedJob(BaseModel, from_attributes=True):
+    id: int
+    created_at: datetime
+    photograph_id: int
+    batch_id: int
+    rescore_id: int | None
+    reason: str | None
+
+
+def queue(db: Session) -> QueueView:
+    def count(which: sa.ColumnElement[bool]) -> int:
+        return db.scalars(sa.select(sa.func.count()).select_from(Job).where(which)).one()
+
+    def lane(bulk: bool) -> Lane:
+        waiting = (Job.state == "waiting") & (Job.bulk == bulk)
+        oldest_at = db.scalar(sa.select(Job.created_at).where(waiting).order_by(Job.id).limit(1))
+        return Lane(waiting=count(waiting), oldest_at=oldest_at)
+
+    return QueueView(
+        clinic=lane(False), bulk=lane(True), running=count(Job.state == "running"), failed=count(FAILED)
+    )
+
+
+def workers(db: Session) -> list[WorkerView]:
+    rows = db.execute(sa.select(Worker, is_live()).order_by(is_live().desc(), Worker.host, Worker.id.desc()))
+    return [WorkerView(**vars(worker), started_at=worker.created_at, live=live) for worker, live in rows]
+
+
+def failed_jobs(db: Session, paging: Paging) -> tuple[list[FailedJob], int | None]:
+    """Newest first. The sum in the order keeps a database from walking back through every job."""
+    found = db.execute(
+        sa.select(Job.id, Job.created_at, Job.photograph_id, Photograph.batch_id, Job.rescore_id, Job.reason)
+        .join(Photograph, Photograph.id == Job.photograph_id)
+        .where(FAILED, sa.true() if paging.after is None else Job.id + 0 < paging.after)
+        .order_by((Job.id + 0).desc())
+        .limit(paging.limit + 1)
+    ).all()
+    jobs = [FailedJob.model_validate(row) for row in found[: paging.limit]]
+    return jobs, jobs[-1].id if len(found) > len(jobs) else None
+
+
+def analyses_made(db: Session) -> int:
+    """The highest id, since counting would read them all. On PostgreSQL a rollback skips a number."""
+    return db.scalar(sa.select(sa.func.max(Analysis.id))) or 0
+
+
+def last_analysis_at(db: Session) -> datetime | None:
+    return db.scalar(sa.select(Analysis.created_at).order_by(Analysis.id.desc()).limit(1))
+
+
+def last_backup_at(db: Session) -> datetime | None:
+    return db.scalar(sa.select(sa.func.max(Event.created_at)).where(Event.kind == "backup_made"))

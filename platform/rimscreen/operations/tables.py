@@ -1,0 +1,18 @@
+from datetime import datetime
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from rimscreen.database import Table
+
+
+class Worker(Table):
+    """A pool of processes. It removes its row when it stops, so a silent one has died or is cut off."""
+
+    __tablename__ = "workers"
+
+    key: Mapped[str] = mapped_column(unique=True)  # its own, since SQLite uses an id again
+    host: Mapped[str]
+    device: Mapped[str]
+    model: Mapped[str]
+    processes: Mapped[int]
+    seen_at: Mapped[datetime]
