@@ -86,7 +86,7 @@ def measure(clinic: Clinic, installation: Installation, studies: int) -> None:
         call("workload", team.first, "GET", "reviews/workload")
         assert not call("next, for a senior kept back", team.senior, "POST", "reviews/next")
         assert not call("next, for one who saw every score", admin, "POST", "reviews/next")
-        call("stranded studies", admin, "GET", "reviews/stranded")
+        call("stranded studies", admin, "GET", "failsafe/stranded")
     for label, milliseconds in times.items():
         print(f"  {label:36}{summary(milliseconds)}", flush=True)
 

@@ -253,7 +253,7 @@ class Simulation:
         if self.chance(0.03):
             (status,) = self.random.choices(["refused", "skipped", "held"], [3, 6, 1])
             self.add_line(visit, status, identifier, None)
-        outcome = self.grade(visit)
+        outcome, graded_at = self.grade(visit)
         self.truth.outcomes[outcome] += 1
         self.add(
             "studies",
@@ -265,6 +265,7 @@ class Simulation:
             state="ready",
             round_number=1,
             outcome=outcome,
+            outcome_at=outcome and stamp(graded_at),
         )
 
     def batch_of(self, visit):
@@ -404,7 +405,7 @@ class Simulation:
         return reads
 
     def grade(self, visit):
-        """Takes the study as far along the pathway as it has got by today, and returns any outcome."""
+        """Takes the study as far along the pathway as it has got by today. Returns any outcome, and when."""
         plan, reads = self.plan, self.read_twice(visit)
         doubtful = any(eye.photographed and eye.suggestion != "no_refer" for eye in visit.eyes)
         low_risk = not doubtful and all(eye.risk and eye.risk < TRIAGE_RISK for eye in visit.eyes)
@@ -453,7 +454,7 @@ class Simulation:
             basis = reads[-1].stage if reads else "model"
             ids = {"grading_id": grading_id, "study_id": visit.id, "grade_id": grade_id}
             self.add("decisions", stamp(at), **ids, basis=basis, outcome=outcome)
-        return outcome
+        return outcome, at
 
     def add_grade(self, visit, grading_id, read, ended):
         seconds = round(self.random.lognormvariate(2.6 if read.grader == POOR_GRADER else 3.5, 0.45), 2)

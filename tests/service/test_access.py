@@ -30,7 +30,13 @@ READERS = {
     "/photographs/1/view.jpg": {"grader", "senior", "manager"},
     "/api/v1/reports/programme": {"manager"},
     "/review": {"grader", "senior"},
-    "/oversight": {"senior", "manager"},
+    "/failsafe": {"senior", "manager"},
+    "/failsafe/referrals": {"senior", "manager"},
+    "/failsafe/held": {"manager"},
+    "/failsafe/changes": {"manager"},
+    "/api/v1/failsafe/no-file": {"manager"},
+    "/api/v1/failsafe/no-file/rows.csv": {"manager"},
+    "/look-backs": {"manager"},
     "/api/v1/flags": {"senior"},
     "/api/v1/corrections.zip": {"manager"},
     "/settings": set(),
@@ -51,9 +57,17 @@ def study(clinic, admin):
 def private_routes(clinic):
     for rule in clinic.app.url_map.iter_rules():
         if rule.endpoint not in PUBLIC:
-            path = re.sub(r"<any\((\w+)[^>]*>", r"\1", re.sub(r"<id:\w+>", "1", rule.rule))
-            for method in rule.methods - {"HEAD", "OPTIONS"}:
-                yield method, path
+            for path in each_choice(re.sub(r"<id:\w+>", "1", rule.rule)):
+                for method in rule.methods - {"HEAD", "OPTIONS"}:
+                    yield method, path
+
+
+def each_choice(path):
+    choice = re.search(r"<any\((.*?)\):\w+>", path)
+    if choice is None:
+        yield path
+    for word in re.findall(r"[\w.-]+", choice[1]) if choice else ():
+        yield from each_choice(path.replace(choice[0], word))
 
 
 def test_every_route_needs_a_login(clinic, study):
@@ -158,7 +172,7 @@ def test_a_list_takes_as_many_queries_for_many_rows_as_for_one(clinic, admin, st
 def test_the_api_is_described_and_its_errors_have_one_shape(clinic, admin):
     described = clinic.visitor().browser.get("/api/v1/openapi.json").json["paths"]
     calls = {rule.rule for rule in clinic.app.url_map.iter_rules() if rule.rule.startswith("/api/")}
-    assert set(described) == {re.sub(r"<id:(\w+)>", r"{\1}", call) for call in calls} - {
+    assert set(described) == {re.sub(r"<[^>]*:(\w+)>", r"{\1}", call) for call in calls} - {
         "/api/v1/openapi.json"
     }
     for path, status in [("nothing", 404), (f"studies/{10**30}", 404), ("studies?limit=0", 422)]:

@@ -19,7 +19,7 @@ def team(clinic):
 
 
 def stranded(person):
-    return [(study["study_id"], study["stage"]) for study in person.get("reviews/stranded")["studies"]]
+    return [row["study_id"] for row in person.get("failsafe/stranded")["rows"]]
 
 
 def change(clinic, table, which, **values):
@@ -120,8 +120,8 @@ def test_the_last_senior_is_kept_for_arbitration_and_stranded_studies_are_listed
     assert (take(team.senior), stranded(team.senior)) == (None, [])
 
     change(clinic, User, User.role == "grader", active=False)
-    assert stranded(team.senior) == [(1, "secondary")]
-    assert "Another grader" in team.senior.page("/oversight")
+    assert stranded(team.senior) == [1]
+    assert "/studies/1" in team.senior.page("/failsafe/stranded")
 
     admin = clinic.user("admin")  # who can arbitrate in the senior's place
     assert stranded(admin) == []

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session, selectinload
 
 from rimscreen.accounts import tokens
 from rimscreen.accounts.permissions import at_sites_of
-from rimscreen.accounts.tables import DEFAULT_SITE, Site, Token, User
+from rimscreen.accounts.tables import DEFAULT_SITE, Membership, Site, Token, User
 from rimscreen.problems import NotFound
 
 
@@ -22,6 +22,12 @@ def get_user(db: Session, name_or_id: str | int) -> User:
 
 def all_users(db: Session) -> Sequence[User]:
     return db.scalars(sa.select(User).options(selectinload(User.sites)).order_by(User.name)).all()
+
+
+def colleagues_of(user: User) -> sa.Select[User]:
+    """Those who work at any of the user's sites, as every admin does."""
+    here = sa.select(Membership.user_id).where(at_sites_of(user, Membership.site_id))
+    return sa.select(User).where(User.id.in_(here) | (User.role == "admin")).order_by(User.name)
 
 
 def sites_of(db: Session, user: User) -> Sequence[Site]:

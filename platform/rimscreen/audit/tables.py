@@ -22,6 +22,16 @@ EventKind = Literal[
     # audit
     "trail_exported",
     "trail_searched",
+    # failsafe
+    "failsafe_exported",
+    "failsafe_listed",
+    "follow_up_recorded",
+    "look_back_started",
+    "look_back_stopped",
+    "look_back_viewed",
+    "row_dismissed",
+    "row_restored",
+    "study_put_first",
     # intake
     "batch_closed",
     "batch_opened",
@@ -72,6 +82,7 @@ EventKind = Literal[
     "backup_made",
     "backup_restored",
     # studies
+    "picture_viewed",
     "round_started",
     "studies_listed",
     "study_viewed",

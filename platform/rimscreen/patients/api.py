@@ -4,6 +4,7 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_administer, may_read_batches, may_read_studies
+from rimscreen.entry import Entry
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
 from rimscreen.patients import erasure, mistakes, queries, register
 from rimscreen.patients.tables import MistakeKind
@@ -13,7 +14,6 @@ from rimscreen.studies.presenters import PatientView, StudyView, present_study
 from rimscreen.studies.tables import Patient, Study
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen.web.forms import Entry
 from rimscreen_models.results import Eye
 
 blueprint = APIBlueprint("patients_api", __name__, tag="Patients")

@@ -4,13 +4,20 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
-from rimscreen.audit.actions import record
 from rimscreen.intake.tables import Line
 from rimscreen.patients.moves import Move, Moves
 from rimscreen.patients.tables import Change, ChangeKind
 from rimscreen.problems import Conflict
-from rimscreen.review.tables import EyeGrade, Flag, Grade, Grading
-from rimscreen.studies.actions import lock_studies, place, placement_of, placements_in, refresh, remove
+from rimscreen.review.tables import EyeGrade, Grade, Grading
+from rimscreen.studies.actions import (
+    lock_studies,
+    note_moves,
+    place,
+    placement_of,
+    placements_in,
+    refresh,
+    remove,
+)
 from rimscreen.studies.tables import EyeSource, Patient, Placement, Study
 from rimscreen_models.results import Eye
 
@@ -62,24 +69,8 @@ class Mover:
         return change
 
     def start_rounds(self, change: Change) -> None:
-        for move in self.moves.photographs:
-            details = {"photograph_id": move.photograph_id, "from_study_id": move.from_study_id}
-            record(self.db, self.user, "photograph_moved", move.to_study_id, change_id=change.id, **details)
-        urgent = [
-            move.to_study_id
-            for move in self.moves.photographs
-            if move.from_study_id and self._has_grade(move.from_study_id, Grade.urgent.is_(True))
-        ]
-        for move in self.moves.photographs:
-            if move.from_study_id and not placements_in(self.db, move.from_study_id):
-                # Any referral has gone with its photographs, and what awaits a senior must go too.
-                self.db.get_one(Study, move.from_study_id).outcome = None
-                flags = sa.update(Flag).filter_by(study_id=move.from_study_id, settled_at=None)
-                self.db.execute(flags.values(study_id=move.to_study_id))
+        note_moves(self.db, self.user, change, self.moves)
         refresh(self.db, self.user, Study.id.in_(self.touched))
-        self.db.execute(
-            sa.update(Grading).where(Grading.study_id.in_(urgent), Grading.waits).values(urgent=True)
-        )
 
     def _lock(self, photograph_id: int, *study_ids: int) -> Placement | None:
         its_study = sa.select(Placement.study_id).filter_by(photograph_id=photograph_id, replaced_at=None)

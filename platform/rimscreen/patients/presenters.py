@@ -1,6 +1,6 @@
 """The lists that a manager settles. They show who and which eye, and no score."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 
 import sqlalchemy as sa
@@ -155,6 +155,17 @@ def present_changes(db: Session, changes: Sequence[Change]) -> list[ChangeView]:
         )
         for change, moves in zip(changes, all_moves, strict=True)
     ]
+
+
+def cards_for(db: Session, list_name: str, ids: list[int]) -> Mapping[int, BaseModel] | None:
+    """What it takes to settle a failsafe list's rows, for the lists whose pages have a form for each."""
+    if list_name == "held":
+        lines = db.scalars(sa.select(Line).where(Line.id.in_(ids), Line.held.is_not(None))).all()
+        return {view.id: view for view in present_held(db, lines)}
+    if list_name == "mistakes":
+        mistakes = db.scalars(sa.select(Mistake).where(Mistake.id.in_(ids))).all()
+        return {view.id: view for view in present_mistakes(db, mistakes)}
+    return whereabouts(db, ids) if list_name == "unidentified" else None
 
 
 def _patients(db: Session, ids: Iterable[int | None]) -> dict[int | None, PatientView | None]:

@@ -51,11 +51,3 @@ def unidentified(user: User) -> sa.Select[Photograph]:
 
 def changes_of(user: User) -> sa.Select[Change]:
     return sa.select(Change).where(at_sites_of(user, Change.site_id)).options(joinedload(Change.author))
-
-
-def count_to_settle(db: Session, user: User) -> dict[str, int]:
-    lists = {"held": held_lines(user), "mistakes": open_mistakes(user), "unidentified": unidentified(user)}
-    return {
-        name: db.scalars(query.with_only_columns(sa.func.count(), maintain_column_froms=True)).one()
-        for name, query in lists.items()
-    }

@@ -1,15 +1,14 @@
 from collections.abc import Sequence
 from datetime import date
 
-import sqlalchemy as sa
 from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_settle_identities
-from rimscreen.database import Row
+from rimscreen.entry import Entry
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
 from rimscreen.intake.tables import Line
-from rimscreen.paging import Page, Paging, page_of
+from rimscreen.paging import Paging, page_of
 from rimscreen.patients import actions, mistakes, presenters, queries, undoing
 from rimscreen.patients.presenters import ChangeView, HeldView, MistakeView, Whereabouts
 from rimscreen.patients.tables import Change
@@ -17,7 +16,6 @@ from rimscreen.studies.queries import get_photograph
 from rimscreen.studies.tables import Patient
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen.web.forms import Entry
 from rimscreen_models.results import Eye
 
 blueprint = APIBlueprint("settle_api", __name__, tag="Settling")
@@ -60,31 +58,34 @@ class ChangeList(BaseModel):
     next: int | None
 
 
-def _page(name: str, query: sa.Select[Row], paging: Paging, *, newest_first: bool) -> Page[Row]:
-    page = page_of(current.reader(), query, paging, newest_first=newest_first)
-    current.record_view("held_listed", listed=name, ids=[row.id for row in page.rows])
-    return page
-
-
 def view_held(paging: Paging) -> HeldList:
-    page = _page("held", queries.held_lines(current.user()), paging, newest_first=False)
+    page = page_of(current.reader(), queries.held_lines(current.user()), paging, newest_first=False)
+    current.record_view("failsafe_listed", list="held", line_ids=[line.id for line in page.rows])
     return HeldList(held=presenters.present_held(current.reader(), page.rows), next=page.next)
 
 
 def view_mistakes(paging: Paging) -> MistakeList:
-    page = _page("mistakes", queries.open_mistakes(current.user()), paging, newest_first=False)
+    page = page_of(current.reader(), queries.open_mistakes(current.user()), paging, newest_first=False)
+    shown = [mistake.photograph_id for mistake in page.rows]
+    current.record_view("failsafe_listed", list="mistakes", photograph_ids=shown)
     return MistakeList(mistakes=presenters.present_mistakes(current.reader(), page.rows), next=page.next)
 
 
 def view_unidentified(paging: Paging) -> UnidentifiedList:
-    page = _page("unidentified", queries.unidentified(current.user()), paging, newest_first=True)
-    places = presenters.whereabouts(current.reader(), [photograph.id for photograph in page.rows])
+    page = page_of(current.reader(), queries.unidentified(current.user()), paging, newest_first=True)
+    shown = [photograph.id for photograph in page.rows]
+    current.record_view("failsafe_listed", list="unidentified", photograph_ids=shown)
+    places = presenters.whereabouts(current.reader(), shown)
     return UnidentifiedList(unidentified=list(places.values()), next=page.next)
 
 
 def view_changes(paging: Paging) -> ChangeList:
-    page = _page("changes", queries.changes_of(current.user()), paging, newest_first=True)
-    return ChangeList(changes=presenters.present_changes(current.reader(), page.rows), next=page.next)
+    page = page_of(current.reader(), queries.changes_of(current.user()), paging, newest_first=True)
+    views = presenters.present_changes(current.reader(), page.rows)
+    patient_ids = [one.id for view in views for one in (view.patient, view.into_patient) if one]
+    line_ids = [change.line_id for change in page.rows if change.line_id]
+    current.record_view("failsafe_listed", list="changes", patient_ids=patient_ids, line_ids=line_ids)
+    return ChangeList(changes=views, next=page.next)
 
 
 def view_change(change_id: int) -> ChangeView:

@@ -1,13 +1,12 @@
 from typing import Literal
 
 from apiflask import APIBlueprint
-from flask import render_template, request, url_for
+from flask import redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_settle_identities
 from rimscreen.database import MAX_ID
 from rimscreen.paging import Paging
-from rimscreen.patients import queries
 from rimscreen.patients import settle_api as api
 from rimscreen.patients.presenters import whereabouts
 from rimscreen.problems import Problem
@@ -17,13 +16,7 @@ from rimscreen.web.formats import counted
 
 blueprint = forms.answering(APIBlueprint("settle", __name__, enable_openapi=False))
 
-LISTS = {
-    "held": api.view_held,
-    "mistakes": api.view_mistakes,
-    "unidentified": api.view_unidentified,
-    "changes": api.view_changes,
-}
-UNDOABLE = "You can undo this under To settle, Changes."
+UNDOABLE = "You can undo this under Failsafe, Changes."
 
 
 class Place(api.Place):
@@ -31,12 +24,16 @@ class Place(api.Place):
 
 
 @blueprint.get("/settle")
-@blueprint.get("/settle/<any(mistakes, unidentified, changes):tab>")
+@requires(may_settle_identities)
+def index() -> ResponseReturnValue:
+    return redirect(url_for("failsafe.show", name="held"))
+
+
+@blueprint.get("/failsafe/changes")
 @blueprint.input(Paging, location="query", arg_name="paging")
 @requires(may_settle_identities)
-def index(paging: Paging, tab: str = "held") -> str:
-    counts = queries.count_to_settle(current.reader(), current.user())
-    return render_template(f"patients/{tab}.html", tab=tab, counts=counts, page=LISTS[tab](paging))
+def changes(paging: Paging) -> str:
+    return render_template("patients/changes.html", page=api.view_changes(paging))
 
 
 @blueprint.post("/settle/held/<id:line_id>")

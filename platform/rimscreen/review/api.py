@@ -6,8 +6,9 @@ from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_grade
 from rimscreen.database import MAX_ID
+from rimscreen.entry import Entry
 from rimscreen.review import corrections, grades, leases, sightings
-from rimscreen.review.entries import Entry, Impression, Strict
+from rimscreen.review.entries import GradeEntry, Impression
 from rimscreen.review.presenters import (
     Lease,
     ReviewView,
@@ -35,12 +36,12 @@ class Recorded(BaseModel):
     study_id: int
 
 
-class EyeChange(Strict):
+class EyeChange(Entry):
     photograph_id: int
     eye: Eye
 
 
-class EyeChanges(Strict):
+class EyeChanges(Entry):
     changes: list[EyeChange] = Field(max_length=1000)
 
 
@@ -102,10 +103,10 @@ def give_impression(review_id: int, impression: Impression) -> str:
 
 
 @blueprint.post("/reviews/<id:review_id>/grade")
-@blueprint.input(Entry, arg_name="entry")
+@blueprint.input(GradeEntry, arg_name="entry")
 @blueprint.output(Recorded)
 @requires(may_grade)
-def give_grade(review_id: int, entry: Entry) -> Recorded:
+def give_grade(review_id: int, entry: GradeEntry) -> Recorded:
     """Record your grade and end the review. Sending it again records nothing more."""
     grade = grades.give_grade(current.programme().database, current.user(), review_id, entry)
     return Recorded(id=grade.id, study_id=grade.study_id)

@@ -7,10 +7,10 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
 from rimscreen.audit.actions import record
+from rimscreen.entry import Entry
 from rimscreen.problems import Conflict, NotFound
 from rimscreen.programme import Programme
 from rimscreen.review import leases
-from rimscreen.review.entries import Strict
 from rimscreen.review.outlines import Drawn, checked, reassess
 from rimscreen.review.tables import Correction, Grading, Review
 from rimscreen.studies.actions import place, refresh
@@ -18,7 +18,7 @@ from rimscreen.studies.tables import Placement, Study
 from rimscreen_models.results import Eye, Reading
 
 
-class Change(Strict):
+class Change(Entry):
     photograph_id: int
     outlines: Drawn | None = Field(None, description="Leave out to keep, or go back to, the model's.")
     turned: bool = Field(False, description="The picture is upside down.")

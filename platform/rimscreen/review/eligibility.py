@@ -47,7 +47,7 @@ class Staff:
             stage = (Grading.stage == "arbitration") | (self._can_spare(user) & blind)
         else:
             stage = (Grading.stage != "arbitration") & blind
-        return at_sites_of(user, Study.site_id) & ((Grading.protocol == "single") | stage) & ~_graded_by(user)
+        return at_sites_of(user, Study.site_id) & ((Grading.protocol == "single") | stage) & _is_fresh(user)
 
     def nobody_may_take(self) -> Condition:
         # Graders first: the first of them settles it for most studies.
@@ -64,7 +64,7 @@ class Staff:
                 and (may_administer(other) or any(site.id == site_id for site in other.sites))
             ]
             grader, senior, admin = (
-                _any_has_not_graded([other for other in others if other.role == role])
+                _any_is_fresh([other for other in others if other.role == role])
                 for role in ("grader", "senior", "admin")
             )
             # An admin may be no clinician, so takes the last senior's place only if no grader is left.
@@ -73,11 +73,14 @@ class Staff:
         return sa.or_(sa.false(), *by_site)
 
 
-def _graded_by(user: User) -> Condition:
-    return sa.exists().where(Grade.grading_id == Grading.id, Grade.grader_id == user.id)
+def _is_fresh(user: User) -> Condition:
+    """They have not graded this round, and it is no look-back on their work."""
+    graded = sa.exists().where(Grade.grading_id == Grading.id, Grade.grader_id == user.id)
+    return ~graded & Grading.barred_id.is_distinct_from(user.id)
 
 
-def _any_has_not_graded(users: Sequence[User]) -> Condition:
-    if len(users) > 1:  # before arbitration is in question, at most one has
+def _any_is_fresh(users: Sequence[User]) -> Condition:
+    # Before arbitration is in question, at most one has graded, and one is barred.
+    if len(users) > 2:
         return sa.true()
-    return ~_graded_by(users[0]) if users else sa.false()
+    return sa.or_(Grading.barred_id.is_(None) if len(users) == 2 else sa.false(), *map(_is_fresh, users))

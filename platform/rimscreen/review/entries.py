@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from rimscreen.entry import Entry
 from rimscreen.problems import Problem
 from rimscreen.studies.tables import Outcome
 from rimscreen_models.results import Eye
@@ -28,23 +29,17 @@ Finding = Literal[
 ]
 
 
-class Strict(BaseModel):
-    """A misspelt `urgent` must not be dropped in silence."""
-
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
-
-
-class EyeEntry(Strict):
+class EyeEntry(Entry):
     grade: Verdict = Field(description="`absent` confirms that the eye is lost or prosthetic.")
     reason: Reason | None = Field(None, description="Why it is ungradable; `other` if not given.")
     findings: list[Finding] = Field(default_factory=list, max_length=50)
 
 
-class Impression(Strict):
+class Impression(Entry):
     eyes: dict[Eye, EyeEntry] = Field(description="An eye with no photograph may be left out.")
 
 
-class Entry(Impression):
+class GradeEntry(Impression):
     urgent: bool = False
     note: str | None = Field(None, max_length=MAX_TEXT, description="An incidental finding.")
 

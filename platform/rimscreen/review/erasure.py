@@ -4,6 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.database import now
+from rimscreen.failsafe.tables import FollowUp
 from rimscreen.review.rounds import end_waiting
 from rimscreen.review.tables import Correction, Flag, Grade
 from rimscreen.studies.tables import Placement
@@ -17,6 +18,7 @@ def erase(db: Session, study_ids: Iterable[int]) -> None:
     flags = sa.update(Flag).where(Flag.study_id.in_(ids))
     db.execute(flags.values(note=None, action=None))
     db.execute(flags.where(Flag.settled_at.is_(None)).values(settled_at=now()))
+    db.execute(sa.update(FollowUp).where(FollowUp.study_id.in_(ids)).values(note=None))
     # A photograph may have been corrected in another study, and moved here since.
     moved_in = Correction.photograph_id.in_(
         sa.select(Placement.photograph_id).where(Placement.study_id.in_(ids))

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
-from rimscreen.analysis.keys import picture_key
+from rimscreen.analysis.pictures import find_picture
 from rimscreen.analysis.tables import Analysis
 from rimscreen.objects import Objects
 from rimscreen.review.outlines import turn
@@ -86,7 +86,8 @@ def labelled_set(objects: Objects, photographs: Sequence[Corrected]) -> Iterator
     writer.writerow(["file", "patient", "eye"])
     with zipfile.ZipFile(pipe, "w") as archive:
         for one in photographs:
-            jpeg = objects.get(picture_key(one.sha256, "full"))
+            jpeg = find_picture(objects, one.sha256, "full")
+            assert jpeg, "Only an analysed photograph can be corrected."
             outlines = Outlines.model_validate(one.outlines)
             if one.turned:
                 jpeg, outlines = _marked_upside_down(jpeg), turn(outlines, one.width, one.height)

@@ -9,12 +9,12 @@ from rimscreen.audit.actions import record
 from rimscreen.database import lock, now
 from rimscreen.problems import Conflict, NotFound
 from rimscreen.review import leases
-from rimscreen.review.entries import Entry
+from rimscreen.review.entries import GradeEntry
 from rimscreen.review.tables import Cause, Flag, GradeSighting, Grading, Review
 from rimscreen.studies.tables import Study
 
 
-def causes_in(entry: Entry, late: bool = False) -> list[Cause]:
+def causes_in(entry: GradeEntry, late: bool = False) -> list[Cause]:
     raised: dict[Cause, bool] = {
         "urgent": entry.urgent,
         "incidental": bool(entry.note),

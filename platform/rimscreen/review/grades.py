@@ -11,7 +11,7 @@ from rimscreen.audit.actions import record
 from rimscreen.database import Database, lock
 from rimscreen.problems import Conflict, Forbidden
 from rimscreen.review import flags, leases
-from rimscreen.review.entries import Amendment, Entry, EyeEntry, Impression, both_eyes, outcome_of
+from rimscreen.review.entries import Amendment, EyeEntry, GradeEntry, Impression, both_eyes, outcome_of
 from rimscreen.review.evidence import Evidence, evidence_of
 from rimscreen.review.queries import lock_study
 from rimscreen.review.rounds import decide
@@ -34,7 +34,7 @@ def give_impression(db: Session, user: User, review_id: int, impression: Impress
         raise Conflict("You have already given an impression. Your grade may differ from it.")
 
 
-def give_grade(database: Database, user: User, review_id: int, entry: Entry) -> Grade:
+def give_grade(database: Database, user: User, review_id: int, entry: GradeEntry) -> Grade:
     with database.write() as db:
         study, review = leases.lock_review(db, user, review_id)
         if review.state == "graded":
@@ -66,7 +66,7 @@ def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade
     return grade
 
 
-def _grade(db: Session, user: User, study: Study, review: Review, entry: Entry) -> Grade:
+def _grade(db: Session, user: User, study: Study, review: Review, entry: GradeEntry) -> Grade:
     if review.stage == "arbitration" and not may_arbitrate(user):
         raise Forbidden("Only a senior may arbitrate.")
     grading, evidence = review.grading, evidence_of(db, study.id)
@@ -151,7 +151,7 @@ def _primary_of(db: Session, grading: Grading) -> Grade:
     return db.scalars(sa.select(Grade).filter_by(grading_id=grading.id, stage="primary")).one()
 
 
-def _repeated(db: Session, review: Review, entry: Entry) -> Grade:
+def _repeated(db: Session, review: Review, entry: GradeEntry) -> Grade:
     """The same entry again is a retry. Another one must not seem to have been taken."""
     grade = db.scalars(sa.select(Grade).filter_by(review_id=review.id)).one()
     stored = {

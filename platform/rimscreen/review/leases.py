@@ -136,6 +136,15 @@ def end(db: Session, user: User, review: Review, how: Literal["graded", "skipped
         record(db, user, kind, review.study_id, review_id=review.id)
 
 
+def put_first(db: Session, user: User, study: Study) -> None:
+    """The caller holds the study's lock."""
+    gradings = lock(db, Grading, Grading.study_id == study.id, Grading.waits == sa.true())
+    if not gradings:
+        raise Conflict("The study is not waiting for a grade.")
+    gradings[0].urgent = True
+    record(db, user, "study_put_first", study.id)
+
+
 def note_first_answer(db: Session, user: User, review: Review) -> None:
     """A score may have reached the user in another role since the lease began."""
     if review.impression is None and db.scalar(sa.select(saw_score(user, review.study_id))):

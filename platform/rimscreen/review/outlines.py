@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from rimscreen.entry import Entry
 from rimscreen.problems import Problem
 from rimscreen.programme import Programme
-from rimscreen.review.entries import Strict
 from rimscreen_models.assessment import assess
 from rimscreen_models.results import Assessment, Eye, Outlines, Point, Reading
 
@@ -14,7 +14,7 @@ MAX_POINTS = 720
 OTHER_EYE: dict[Eye, Eye] = {"R": "L", "L": "R"}
 
 
-class Drawn(Strict):
+class Drawn(Entry):
     """Closed polygons in photograph coordinates, even if the picture is turned."""
 
     disc: Annotated[list[Point], Field(min_length=3, max_length=MAX_POINTS)]

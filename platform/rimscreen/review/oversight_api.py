@@ -5,11 +5,11 @@ from flask import Response
 from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_administer, may_arbitrate, may_oversee_queue, may_read_reports
-from rimscreen.paging import Paging
+from rimscreen.entry import Entry
 from rimscreen.review import export, flags, grades, protocols
 from rimscreen.review.api import Recorded
-from rimscreen.review.entries import MAX_TEXT, Amendment, Strict
-from rimscreen.review.presenters import OpenFlag, StrandedList, present_open_flags, present_stranded
+from rimscreen.review.entries import MAX_TEXT, Amendment
+from rimscreen.review.presenters import OpenFlag, present_open_flags
 from rimscreen.review.protocols import Rules
 from rimscreen.review.views import FlagView
 from rimscreen.web import current
@@ -22,7 +22,7 @@ class FlagList(BaseModel):
     flags: list[OpenFlag]
 
 
-class Settlement(Strict):
+class Settlement(Entry):
     action: str = Field(min_length=1, max_length=MAX_TEXT, description="What was done about it.")
 
 
@@ -64,15 +64,6 @@ def settle_flag(flag_id: int, settlement: Settlement) -> FlagView:
     with current.transaction() as db:
         flag = flags.settle(db, current.user(), flag_id, settlement.action)
     return FlagView.model_validate(flag)
-
-
-@blueprint.get("/reviews/stranded")
-@blueprint.input(Paging, location="query", arg_name="paging")
-@blueprint.output(StrandedList)
-@requires(may_oversee_queue)
-def list_stranded(paging: Paging) -> StrandedList:
-    """List the waiting studies that no active user may grade, oldest first."""
-    return present_stranded(current.reader(), current.user(), paging)
 
 
 @blueprint.get("/protocol")

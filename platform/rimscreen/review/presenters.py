@@ -9,12 +9,11 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import may_arbitrate
 from rimscreen.accounts.tables import User
-from rimscreen.paging import Paging, page_of
 from rimscreen.problems import Conflict
 from rimscreen.programme import Programme
 from rimscreen.review import leases, queries
 from rimscreen.review.entries import Verdict
-from rimscreen.review.tables import Progress, Review
+from rimscreen.review.tables import Review
 from rimscreen.studies.presenters import PhotographView, StudyView, present_study
 from rimscreen.studies.queries import get_study
 from rimscreen.studies.tables import Outcome, Photograph, Study
@@ -65,20 +64,6 @@ class OpenFlag(BaseModel):
     urgent: bool
 
 
-class Stranded(BaseModel):
-    study_id: int
-    site: str
-    stage: Progress
-    urgent: bool
-    created_at: datetime
-    due_at: datetime
-
-
-class StrandedList(BaseModel):
-    studies: list[Stranded]
-    next: int | None
-
-
 def present_lease(review: Review) -> Lease:
     stage: Literal["grade", "arbitration"] = "arbitration" if review.stage == "arbitration" else "grade"
     return Lease(id=review.id, study_id=review.study_id, stage=stage)
@@ -113,23 +98,6 @@ def present_open_flags(db: Session, user: User) -> list[OpenFlag]:
         OpenFlag(id=flag.id, site=site, created_at=flag.created_at, urgent=flag.urgent)
         for flag, site in db.execute(queries.open_flags(user).limit(MOST_COUNTED))
     ]
-
-
-def present_stranded(db: Session, user: User, paging: Paging) -> StrandedList:
-    page = page_of(db, queries.stranded(db, user), paging, newest_first=False)
-    sites = queries.site_names(db, [grading.study_id for grading in page.rows])
-    studies = [
-        Stranded(
-            study_id=grading.study_id,
-            site=sites[grading.study_id],
-            stage=grading.stage,
-            urgent=grading.urgent,
-            created_at=grading.created_at,
-            due_at=grading.due_at,
-        )
-        for grading in page.rows
-    ]
-    return StrandedList(studies=studies, next=page.next)
 
 
 def _visit(programme: Programme, user: User, study: Study, unmasked: bool) -> Visit:

@@ -6,11 +6,12 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
 from rimscreen.audit.actions import record
-from rimscreen.review.entries import ProtocolName, Strict
+from rimscreen.entry import Entry
+from rimscreen.review.entries import ProtocolName
 from rimscreen.review.tables import Grading, Protocol
 
 
-class Rules(Strict):
+class Rules(Entry):
     name: ProtocolName = "double"
     sample_rate: float = Field(0.1, ge=0, le=1, description="The share of studies in the quality sample.")
     model_first: bool = Field(False, description="Show graders the model's answer from the start.")
@@ -27,5 +28,6 @@ def change_rules(db: Session, user: User, rules: Rules) -> None:
     db.add(Protocol(author_id=user.id, **rules.model_dump()))
     # So that a clinic that turns out to have one grader can still grade what it has uploaded.
     ungraded = sa.update(Grading).where(Grading.stage == "primary", Grading.first_chance == 1)
-    db.execute(ungraded.values(protocol=rules.name, model_first=rules.model_first))
+    model_first = Grading.look_back_id.is_(None) if rules.model_first else False
+    db.execute(ungraded.values(protocol=rules.name, model_first=model_first))
     record(db, user, "protocol_changed", None, **rules.model_dump())

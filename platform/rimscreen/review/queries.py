@@ -47,12 +47,6 @@ def stranded(db: Session, user: User) -> sa.Select[Grading]:
     return waiting().where(at_sites_of(user, Study.site_id), Staff(db).nobody_may_take())
 
 
-def site_names(db: Session, study_ids: Sequence[int]) -> dict[int, str]:
-    return dict(
-        db.execute(sa.select(Study.id, Site.name).join(Study.site).where(Study.id.in_(study_ids))).all()
-    )
-
-
 def count(db: Session, query: sa.Select[Grading] | sa.Select[Flag, str], at_most: int) -> int:
     rows = query.with_only_columns(sa.literal(1), maintain_column_froms=True).order_by(None).limit(at_most)
     return db.scalars(sa.select(sa.func.count()).select_from(rows.subquery())).one()

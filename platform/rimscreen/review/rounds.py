@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from rimscreen.audit.actions import Actor, record
 from rimscreen.audit.tables import EventKind
 from rimscreen.database import now
+from rimscreen.failsafe.tables import FollowUp, LookBack, LookBackStudy
 from rimscreen.review.entries import EYES
 from rimscreen.review.evidence import evidence_of
 from rimscreen.review.protocols import rules_in_force
@@ -20,36 +21,46 @@ HEAD_START = timedelta(days=2)  # in the queue, at a risk of 1
 chance = random.SystemRandom()  # forked processes must not draw the same sample
 
 
-def start_round(db: Session, actor: Actor, study: Study, placement_ids: list[int]) -> None:
+def start_round(
+    db: Session, actor: Actor, study: Study, placement_ids: list[int], look_back: LookBack | None = None
+) -> None:
     cut_short = end_waiting(db, [study.id]) if study.round_number else []
+    for_new_photographs = look_back is None
+    if for_new_photographs and study.round_number:
+        _end_follow_up(db, study, FollowUp.step.in_(["booked", "closed"]))
+        look_back = next((db.get(LookBack, one.look_back_id) for one in cut_short if one.look_back_id), None)
     study.round_number += 1
     if study.outcome != "refer":  # which stays in force until a senior withdraws it
         study.outcome = None
     db.add(Round(study_id=study.id, number=study.round_number, placement_ids=placement_ids))
     record(db, actor, "round_started", study.id, round=study.round_number)
 
-    rules, evidence = rules_in_force(db), evidence_of(db, study.id)
-    doubtful = evidence.doubtful or _was_ever_suspected(db, study)
+    rules, evidence, homes = rules_in_force(db), evidence_of(db, study.id), _graded_homes(db, study)
+    doubtful = evidence.doubtful or study.outcome == "refer" or _was_ever_suspected(db, homes)
     low_risk = not doubtful and evidence.scored == set(EYES) and evidence.risk < rules.triage_risk
-    triaged = rules.name == "triage" and low_risk
+    triaged = rules.name == "triage" and low_risk and look_back is None
     sampled = chance.random() < rules.sample_rate
     # The sample mixes with the high risks, so that coming early does not give a risk away.
     lead = max(evidence.risk, chance.random() if sampled else 0)
+    due_at = now() + timedelta(days=rules.deadline_days)
+    turn_at = now() - lead * HEAD_START if for_new_photographs else due_at  # today's patients go first
     grading = Grading(
         study_id=study.id,
         round_number=study.round_number,
         analysis_ids=evidence.analysis_ids,
         protocol=rules.name,
-        model_first=rules.model_first,
+        model_first=rules.model_first and look_back is None,
         stage="primary",
         waits=True,
         doubtful=doubtful,
         sample_rate=rules.sample_rate,
         sampled=sampled,
         first_chance=rules.sample_rate if triaged else 1,
-        urgent=any(one.urgent for one in cut_short),
-        due_at=min([now() + timedelta(days=rules.deadline_days), *(one.due_at for one in cut_short)]),
-        turn_at=min([now() - lead * HEAD_START, *(one.turn_at for one in cut_short)]),
+        urgent=any(one.urgent for one in cut_short) or (for_new_photographs and _was_urgent(db, homes)),
+        due_at=min([due_at, *(one.due_at for one in cut_short)]),
+        turn_at=min([turn_at, *(one.turn_at for one in cut_short)]),
+        look_back_id=look_back and look_back.id,
+        barred_id=look_back and look_back.grader_id,
     )
     db.add(grading)
     if triaged and not sampled:
@@ -61,7 +72,16 @@ def decide(
     db: Session, actor: Actor, study: Study, grading: Grading, outcome: Outcome, grade: Grade | None
 ) -> None:
     grading.stage, grading.waits, grading.closed_at = "closed", False, grading.closed_at or now()
-    study.outcome = outcome
+    amended = bool(grade and grade.stage == "amendment")
+    if amended or study.round_number > 1:
+        _end_follow_up(db, study, FollowUp.outcome != outcome)
+    since, study.outcome = study.outcome_at, outcome
+    if grading.look_back_id and grade:
+        its_own = sa.select(LookBackStudy).filter_by(look_back_id=grading.look_back_id, study_id=study.id)
+        looked_at = db.scalars(its_own).one()
+        looked_at.after = grade.outcome
+        if looked_at.before == outcome and not amended:  # so that an overdue recall stays overdue
+            study.outcome_at = since
     db.flush()
     basis = grade.stage if grade else "model"
     db.add(
@@ -73,7 +93,7 @@ def decide(
             outcome=outcome,
         )
     )
-    kind: EventKind = "outcome_amended" if basis == "amendment" else "outcome_set"
+    kind: EventKind = "outcome_amended" if amended else "outcome_set"
     record(db, actor, kind, study.id, round=grading.round_number, outcome=outcome, basis=basis)
 
 
@@ -87,18 +107,30 @@ def end_waiting(db: Session, study_ids: list[int]) -> list[Grading]:
     return gradings
 
 
-def _was_ever_suspected(db: Session, study: Study) -> bool:
-    """A new round must not let one reader, or the model, overrule what a grader saw in an earlier one."""
-    # Suspicion follows a photograph, so every study that has held one of these counts.
+def _end_follow_up(db: Session, study: Study, which: sa.ColumnElement[bool]) -> None:
+    """What was done about an earlier result must not keep a new one off the failsafe lists."""
+    current = sa.update(FollowUp).filter_by(study_id=study.id, ended_at=None)
+    db.execute(current.where(which).values(ended_at=now()))
+
+
+def _graded_homes(db: Session, study: Study) -> set[int]:
+    """What graders saw follows a photograph, so these are all the studies where they may have seen one."""
     photographs = sa.select(Placement.photograph_id).filter_by(study_id=study.id, replaced_at=None)
     homes = set(db.scalars(sa.select(Placement.study_id).where(Placement.photograph_id.in_(photographs))))
-    if study.round_number == 1 and homes == {study.id}:
+    return set() if study.round_number == 1 and homes == {study.id} else homes
+
+
+def _was_urgent(db: Session, homes: set[int]) -> bool:
+    return bool(homes and db.scalar(sa.select(sa.exists().where(Grade.study_id.in_(homes), Grade.urgent))))
+
+
+def _was_ever_suspected(db: Session, homes: set[int]) -> bool:
+    """A new round must not let one reader, or the model, overrule what a grader saw in an earlier one."""
+    if not homes:
         return False
     impressions = db.scalars(sa.select(Review.impression).where(Review.study_id.in_(homes)))
     referred = sa.exists().where(Grade.study_id.in_(homes), Grade.outcome == "refer")
     flagged = sa.exists().where(Flag.study_id.in_(homes))
-    return (
-        any("refer" in impression.values() for impression in impressions if impression)
-        or study.outcome == "refer"
-        or bool(db.scalar(sa.select(referred | flagged)))
+    return any("refer" in impression.values() for impression in impressions if impression) or bool(
+        db.scalar(sa.select(referred | flagged))
     )

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from rimscreen.accounts.tables import User
 from rimscreen.database import Table
 from rimscreen.review.entries import Finding, ProtocolName, Reason, Verdict
-from rimscreen.studies.tables import Outcome
+from rimscreen.studies.tables import Outcome, partial_index
 from rimscreen_models.results import Eye
 
 Stage = Literal["primary", "secondary", "arbitration"]
@@ -40,6 +40,7 @@ class Grading(Table):
         Index(None, "waits", "urgent", "turn_at"),
         Index(None, "waits", "due_at"),
         Index(None, "stage", "turn_at"),
+        partial_index("look_back_id", "waits", where="look_back_id IS NOT NULL"),
     )
 
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
@@ -61,6 +62,9 @@ class Grading(Table):
     due_at: Mapped[datetime]
     turn_at: Mapped[datetime]  # its place in the queue
     leased_until: Mapped[datetime | None]  # by its one open review
+
+    look_back_id: Mapped[int | None] = mapped_column(ForeignKey("look_backs.id"))
+    barred_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))  # whose work it looks back on
 
 
 class Review(Table):

@@ -15,6 +15,7 @@ from rimscreen.intake.tables import Batch
 from rimscreen.patients.moves import Move, Moves
 from rimscreen.patients.tables import Change
 from rimscreen.review.rounds import end_waiting, start_round
+from rimscreen.review.tables import Flag
 from rimscreen.studies import retakes
 from rimscreen.studies.tables import EyeSource, Photograph, Placement, Round, Study
 from rimscreen_models.results import Eye
@@ -49,6 +50,17 @@ def renew_placements(db: Session, actor: Actor, study_id: int) -> None:
     """So that the next `refresh` starts a round, though the photographs are the same."""
     for old in placements_in(db, study_id):
         place(db, actor, old.photograph_id, study_id, old.eye, old.eye_source)
+
+
+def note_moves(db: Session, actor: Actor, change: Change, moves: Moves) -> None:
+    """Once the photographs are placed, and any referral has gone with them."""
+    for move in moves.photographs:
+        details = {"photograph_id": move.photograph_id, "from_study_id": move.from_study_id}
+        record(db, actor, "photograph_moved", move.to_study_id, change_id=change.id, **details)
+        if move.from_study_id and not placements_in(db, move.from_study_id):
+            db.get_one(Study, move.from_study_id).outcome = None
+            waiting = sa.update(Flag).filter_by(study_id=move.from_study_id, settled_at=None)
+            db.execute(waiting.values(study_id=move.to_study_id))
 
 
 def lock_studies(db: Session, which: sa.ColumnElement[bool]) -> Sequence[Study]:
@@ -128,10 +140,8 @@ def _join(db: Session, actor: Actor, retake: Study, original: Study) -> None:
         place(db, actor, old.photograph_id, original.id, old.eye, old.eye_source)
     retake.retake_of_id = original.id
     if retake.outcome == "refer":  # it came with a photograph that was moved there
-        original.outcome, retake.outcome = "refer", None
+        original.outcome = "refer"
     change = Change(site_id=retake.site_id, kind="retake", details=moves.model_dump())
     db.add(change)
     db.flush()
-    for move in moves.photographs:
-        details = {"photograph_id": move.photograph_id, "from_study_id": retake.id, "change_id": change.id}
-        record(db, actor, "photograph_moved", original.id, **details)
+    note_moves(db, actor, change, moves)

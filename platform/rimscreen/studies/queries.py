@@ -35,6 +35,12 @@ def studies_of(user: User) -> sa.Select[Study]:
     )
 
 
+def studies_by_id(db: Session, study_ids: list[int]) -> dict[int, Study]:
+    """With their patients, for the rows of a list that is already narrowed to its user's sites."""
+    query = sa.select(Study).where(Study.id.in_(study_ids)).options(joinedload(Study.patient))
+    return {study.id: study for study in db.scalars(query)}
+
+
 def get_study(db: Session, user: User, study_id: int) -> Study:
     study = db.scalar(studies_of(user).where(Study.id == study_id))
     if study is None:

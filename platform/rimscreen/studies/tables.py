@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from rimscreen.accounts.tables import Site
 from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.database import Table
+from rimscreen.database import Table, now
 from rimscreen_models.results import Eye
 
 EyeSource = Literal["dicom", "manifest", "name", "image", "user"]
@@ -20,6 +20,10 @@ StudyState = Literal["analysing", "ready", "empty", "erased"]
 def folded(name: str) -> str:
     """Without case or accents, which neither database can ignore in every alphabet."""
     return "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c))
+
+
+def partial_index(*columns: str, where: str, unique: bool = False) -> Index:
+    return Index(None, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
 
 class Patient(Table):
@@ -104,7 +108,12 @@ class Round(Table):
 
 class Study(Table):
     __tablename__ = "studies"
-    __table_args__ = (UniqueConstraint("patient_id", "visit_date"),)
+    __table_args__ = (
+        UniqueConstraint("patient_id", "visit_date"),
+        Index(None, "outcome"),
+        partial_index("state", where="state = 'analysing'"),
+        partial_index("retake_of_id", where="retake_of_id IS NOT NULL"),
+    )
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
     patient_id: Mapped[int | None] = mapped_column(ForeignKey("patients.id"))  # none if unidentified
@@ -112,6 +121,7 @@ class Study(Table):
     state: Mapped[StudyState] = mapped_column(default="analysing")
     round_number: Mapped[int] = mapped_column(default=0)  # of the latest round; 0 before the first
     outcome: Mapped[Outcome | None]
+    outcome_at: Mapped[datetime | None]  # since when it has had this outcome
     absent_eye: Mapped[Eye | None]  # as the clinic reported it; it counts only once a grader confirms it
     # For a visit that was a retake: the study that its photographs went to complete.
     retake_of_id: Mapped[int | None] = mapped_column(ForeignKey("studies.id"))
@@ -124,3 +134,9 @@ class Study(Table):
         order_by=Placement.photograph_id,
         viewonly=True,
     )
+
+    @validates("outcome")
+    def _note_when(self, _: str, outcome: Outcome | None) -> Outcome | None:
+        if outcome and outcome != self.outcome:
+            self.outcome_at = now()
+        return outcome

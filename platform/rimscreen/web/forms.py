@@ -5,24 +5,21 @@ from typing import TypeVar
 from apiflask import APIBlueprint
 from flask import flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from rimscreen.entry import Entry as Entry
 from rimscreen.problems import Conflict, Problem
 from rimscreen.web.errors import answer_problem
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Entry(BaseModel):
-    """What a form and its API call both take."""
-
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
-
-
-def read(model: type[Model]) -> Model:
-    fields = {name: value for name, value in request.form.items() if value and name in model.model_fields}
+def read(model: type[Model], **others: object) -> Model:
+    """The form's fields that the model has, and others that the caller has made from the form."""
+    sent = request.args if request.method == "GET" else request.form
+    fields = {name: value for name, value in sent.items() if value and name in model.model_fields}
     try:
-        return model.model_validate(fields)
+        return model.model_validate(fields | others)
     except ValidationError as error:
         fault = error.errors()[0]
         raise Problem(

@@ -39,5 +39,13 @@ async function redraw() {
   return true;
 }
 
+// The masthead's menu closes at a click elsewhere, or at Escape.
+function closeMenu({ type, key, target }) {
+  const menu = document.querySelector(".menu[open]");
+  if (menu && (type === "click" ? !menu.contains(target) : key === "Escape")) menu.open = false;
+}
+
+addEventListener("click", closeMenu);
+addEventListener("keydown", closeMenu);
 localiseTimes();
 watch();
