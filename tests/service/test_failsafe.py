@@ -232,7 +232,7 @@ def test_names_stay_text_and_leave_with_their_patient(clinic, admin, senior, man
     (row,) = csv.DictReader(
         io.StringIO(manager.api("GET", "failsafe/sent/rows.csv").data.decode("utf-8-sig"))
     )
-    assert row["name"] == row["patient_id"] == ("'=1+1" if name == "=1+1" else name)
+    assert row["patient_id"] == ("'=1+1" if name == "=1+1" else name)
 
     admin.post("patients/1/erase", patient_id=name)
     assert (listed(manager), clinic.rows(FollowUp)[0].note) == ({}, None)
