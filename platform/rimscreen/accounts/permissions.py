@@ -35,6 +35,10 @@ def may_read_reports(user: User) -> bool:
     return user.role in ("manager", "admin")
 
 
+def may_audit(user: User) -> bool:
+    return user.role in ("manager", "admin")
+
+
 def may_look_back(user: User) -> bool:
     return user.role in ("manager", "admin")
 

@@ -37,7 +37,7 @@ def kind_named_by(detail: str) -> str | None:
 
 def mentions_of(db: Session, events: Sequence[Event]) -> dict[int, About]:
     named = {event.id: _named_by(event) for event in events}
-    subjects = {event_id: _subjects(ids) for event_id, ids in named.items()}
+    subjects = {event.id: _subjects(event, named[event.id]) for event in events}
     sites = _sites_of(db, {subject for some in subjects.values() for subject in some})
     people = People(db)
     return {
@@ -55,9 +55,11 @@ def _named_by(event: Event) -> dict[str | None, set[int]]:
     return named
 
 
-def _subjects(named: dict[str | None, set[int]]) -> list[tuple[str, int]]:
+def _subjects(event: Event, named: dict[str | None, set[int]]) -> list[tuple[str, int]]:
     groups = ([(kind, number) for kind in group for number in named[kind]] for group in GROUPS)
-    return next(filter(None, groups), [])
+    # A receipt also shows files and manifest rows that are in no study.
+    whole = [("batch", number) for number in named["batch"] if event.kind == "receipt_viewed"]
+    return next(filter(None, groups), []) + whole
 
 
 def _sites_of(db: Session, subjects: set[tuple[str, int]]) -> dict[tuple[str, int], int]:

@@ -39,7 +39,6 @@ EventKind = Literal[
     "receipt_viewed",
     "batch_cancelled",
     "date_order_set",
-    "held_listed",
     "held_settled",
     "manifest_read",
     # patients

@@ -27,8 +27,8 @@ def index(paging: Paging) -> str:
     return render_template(
         "failsafe/look_backs.html",
         page=api.view_look_backs(paging),
-        graders=[one.name for one in db.scalars(colleagues_of(current.user()).where(has_graded))],
-        models=db.scalars(sa.select(Analysis.model).distinct().order_by(Analysis.model)).all(),
+        graders=[(one.name, one.name) for one in db.scalars(colleagues_of(current.user()).where(has_graded))],
+        models=sorted((model, model) for model in db.scalars(sa.select(Analysis.model).distinct())),
     )
 
 

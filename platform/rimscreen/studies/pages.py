@@ -5,9 +5,11 @@ from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.accounts.queries import sites_of
 from rimscreen.analysis.keys import PictureSize
 from rimscreen.analysis.pictures import picture_of
+from rimscreen.audit.views import was_just_shown
 from rimscreen.studies import queries
 from rimscreen.studies.api import view_studies, view_study
 from rimscreen.studies.search import Filters, Search, conditions
+from rimscreen.studies.tables import Photograph
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 from rimscreen_models.results import FLAG_MESSAGES
@@ -48,6 +50,7 @@ def show(study_id: int) -> str:
 @requires(may_read_studies)
 def picture(photograph_id: int, size: PictureSize) -> Response:
     photograph = queries.get_photograph(current.reader(), current.user(), photograph_id)
+    _record_picture(photograph)
     response = Response(mimetype="image/jpeg")
     # The browser may keep it, but must ask, and so be checked, each time.
     response.headers["Cache-Control"] = "private, no-cache"
@@ -57,3 +60,10 @@ def picture(photograph_id: int, size: PictureSize) -> Response:
     else:
         response.set_data(picture_of(current.programme(), photograph, size))
     return response
+
+
+def _record_picture(photograph: Photograph) -> None:
+    """Unless it is part of a page whose view is recorded, so that a list does not cost a hundred writes."""
+    study_id = photograph.placement.study_id if photograph.placement else None
+    if not (study_id and was_just_shown(current.reader(), current.user(), study_id)):
+        current.record_view("picture_viewed", study_id, photograph_id=photograph.id)

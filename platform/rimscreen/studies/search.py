@@ -42,11 +42,12 @@ def conditions(search: Search) -> list[sa.ColumnElement[bool]]:
     if search.outcome:
         found.append(Study.outcome == search.outcome)
     if text := (search.patient or "").strip():
-        words = folded(text).replace(",", " ").split()
-        by_name = sa.and_(
-            sa.literal(bool(words)), *(Patient.folded_name.contains(w, autoescape=True) for w in words)
-        )
-        by_id = Patient.identifier.icontains(text, autoescape=True)
         kept = sa.func.coalesce(Patient.merged_into_id, Patient.id)
-        found.append(Study.patient_id.in_(sa.select(kept).where(by_id | by_name).correlate(None)))
+        found.append(Study.patient_id.in_(sa.select(kept).where(patients_like(text)).correlate(None)))
     return found
+
+
+def patients_like(text: str) -> sa.ColumnElement[bool]:
+    words = folded(text).replace(",", " ").split()
+    in_name = (Patient.folded_name.contains(word, autoescape=True) for word in words)
+    return Patient.identifier.icontains(text, autoescape=True) | sa.and_(sa.literal(bool(words)), *in_name)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
@@ -30,4 +31,6 @@ def csv_download(name: str, model: type[BaseModel], pages: Iterable[Sequence[Bas
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds")
+    if isinstance(value, list | dict):
+        value = json.dumps(value) if isinstance(value, dict) else ", ".join(map(str, value))
     return "" if value is None else as_text(str(value))

@@ -1,0 +1,36 @@
+"""What pages call events."""
+
+from rimscreen.audit.tables import EventKind
+
+ACTORS = {
+    "command_line": "The server's command line",
+    "sweeper": "Rimscreen",
+    "visitor": "A visitor",
+    "worker": "An analysis worker",
+}
+# The others read well enough as they are.
+ACTIONS: dict[EventKind, str] = {
+    "corrections_exported": "Corrected outlines exported",
+    "eye_changed": "Photograph's eye changed",
+    "failsafe_exported": "Failsafe list exported",
+    "failsafe_listed": "Failsafe list viewed",
+    "follow_up_recorded": "Referral or recall updated",
+    "held_settled": "Held file settled",
+    "jobs_retried": "Analyses queued again",
+    "look_back_started": "Look-back started",
+    "look_back_stopped": "Look-back stopped",
+    "look_back_viewed": "Look-back's changes viewed",
+    "protocol_changed": "Grading settings changed",
+    "review_viewed": "Study viewed for grading",
+    "round_started": "Study sent for grading",
+    "row_dismissed": "Failsafe rows dismissed",
+    "row_restored": "Failsafe rows put back",
+    "studies_listed": "List of studies viewed",
+    "trail_exported": "Audit trail exported",
+    "trail_searched": "Audit trail searched",
+    "user_invited": "Password link made",
+}
+
+
+def action(kind: EventKind) -> str:
+    return ACTIONS.get(kind) or kind.replace("_", " ").capitalize()
