@@ -29,6 +29,13 @@ READERS = {
     "/api/v1/studies/1": {"grader", "senior", "manager"},
     "/photographs/1/view.jpg": {"grader", "senior", "manager"},
     "/api/v1/reports/programme": {"manager"},
+    "/api/v1/reports/model.pdf": {"manager"},
+    "/api/v1/exports": {"manager"},
+    "/reports": {"manager"},
+    "/reports/graders": {"manager"},
+    "/reports/issued": {"manager"},
+    "/reports/export": {"manager"},
+    "/studies/1/report.pdf": {"grader", "senior", "manager"},
     "/review": {"grader", "senior"},
     "/failsafe": {"senior", "manager"},
     "/failsafe/referrals": {"senior", "manager"},
@@ -126,7 +133,8 @@ def test_uploaders_and_graders_see_no_score(clinic, admin, study):
     reads = [path for method, path in private_routes(clinic) if method == "GET"]
     for role in ("uploader", "grader", "senior"):
         person = clinic.user(role)
-        assert [path for path in reads if not path.endswith(".jpg") and shows_a_score(person, path)] == []
+        texts = [path for path in reads if not path.endswith((".jpg", ".pdf"))]  # see test_study_report.py
+        assert [path for path in texts if shows_a_score(person, path)] == []
     assert all(shows_a_score(admin, path) for path in ("/studies/1", "/batches/1", "/api/v1/studies/1"))
 
 

@@ -20,6 +20,11 @@ STATUSES = ("accepted", "duplicate", "refused", "held", "skipped")
 VISIT = {"patient_id": "007", "visit_date": "2024-03-01"}
 
 
+def counts(person):
+    report = person.get("reports/programme")
+    return {key: report[key] for key in ("photographs", "analyses", "studies", "outcomes")}
+
+
 def test_every_file_gets_its_line_and_the_others_go_on(clinic, admin):
     batch_id = admin.upload(
         {
@@ -56,7 +61,7 @@ def test_every_file_gets_its_line_and_the_others_go_on(clinic, admin):
     batch = admin.get(f"batches/{batch_id}")
     assert (batch["received"], batch["pending"]) == (9, 0)
     assert [batch[status] for status in STATUSES] == [2, 1, 3, 1, 2]
-    assert admin.get("reports/programme") == {
+    assert counts(admin) == {
         "photographs": 2,
         "analyses": 2,
         "studies": 2,
@@ -68,13 +73,13 @@ def test_sending_a_batch_again_adds_nothing(clinic, admin):
     files = {"a.jpg": fundus("R"), "b.dcm": dicom(), "notes.txt": b"words"}
     admin.upload(files)
     clinic.analyse()
-    before = admin.get("reports/programme"), len(clinic.rows(Round)), len(clinic.rows(Job))
+    before = counts(admin), len(clinic.rows(Round)), len(clinic.rows(Job))
 
     again = admin.receipt(admin.upload(files))
 
     assert {line["status"] for line in again.values()} == {"duplicate"}
     assert [line["photograph"]["status"] for line in again.values()] == ["scored", "scored", "refused"]
-    assert (admin.get("reports/programme"), len(clinic.rows(Round)), len(clinic.rows(Job))) == before
+    assert (counts(admin), len(clinic.rows(Round)), len(clinic.rows(Job))) == before
 
 
 def test_the_eye_comes_from_the_tag_then_the_name_then_the_picture(clinic, admin):

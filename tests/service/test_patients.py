@@ -204,13 +204,20 @@ def test_an_erased_patient_leaves_counts_but_no_name_or_picture(clinic, admin, m
 
     assert (erase(manager), erase(typed="8"), erase()) == (403, 400, 409)
     admin.post(f"held/{held_id(admin)}/discard")
-    counts = [admin.get(path) for path in ("reports/programme", "batches/1")]
+
+    def counted():
+        report = admin.get("reports/programme")
+        return [report[key] for key in ("photographs", "analyses", "studies", "outcomes")], admin.get(
+            "batches/1"
+        )
+
+    counts = counted()
     events = [(event.id, event.kind, event.details) for event in clinic.rows(Event)]
 
     assert erase() == 204
 
-    assert [admin.get(path) for path in ("reports/programme", "batches/1")] == counts
     assert [(event.id, event.kind, event.details) for event in clinic.rows(Event)][:-1] == events
+    assert counted() == counts
     with clinic.database.read() as db:
         everything = str([db.execute(sa.select(table)).all() for table in schema.metadata.sorted_tables])
     assert ("quill" in everything.lower(), "(1950, 6, 7)" in everything) == (False, False)

@@ -1,7 +1,7 @@
 """Template filters."""
 
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
 
 
 def ratio(value: float) -> str:
@@ -20,6 +20,10 @@ def percent(value: float) -> str:
 def day(value: date) -> str:
     """With the month in words, so that it reads the same in every country."""
     return f"{value.day} {value:%b %Y}"
+
+
+def moment(value: datetime) -> str:
+    return f"{day(value)}, {value:%H:%M} UTC"
 
 
 def counted(number: int, singular: str, plural: str | None = None) -> str:

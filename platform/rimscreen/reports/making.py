@@ -1,0 +1,37 @@
+"""Makes a report from what the database holds now, and gives it in each format."""
+
+from typing import Literal
+
+from sqlalchemy.orm import Session
+
+from rimscreen.reports.document import Kind, ProgrammeReport, Report
+from rimscreen.reports.graders_report import graders_report
+from rimscreen.reports.model_report import model_report
+from rimscreen.reports.programme_report import programme_report
+from rimscreen.reports.report_csv import report_csv
+from rimscreen.reports.selection import Selection
+
+FileFormat = Literal["pdf", "csv", "json"]
+
+TITLES: dict[Kind, str] = {
+    "programme": "Programme report",
+    "graders": "Graders report",
+    "model": "Model report",
+}
+MEDIA_TYPES: dict[FileFormat, str] = {"pdf": "application/pdf", "csv": "text/csv", "json": "application/json"}
+
+
+def make_report(db: Session, kind: Kind, selection: Selection) -> Report:
+    heading = {"kind": kind, "title": TITLES[kind], "scope": selection.in_words(db)}
+    if kind == "programme":
+        body, counts = programme_report(db, selection)
+        return ProgrammeReport(**heading, **dict(body), **dict(counts))
+    return Report(**heading, **dict((graders_report if kind == "graders" else model_report)(db, selection)))
+
+
+def as_file(report: Report, file_format: FileFormat) -> bytes:
+    if file_format == "pdf":
+        from rimscreen.reports.report_pdf import report_pdf  # slow to import, and most processes never print
+
+        return report_pdf(report)
+    return (report_csv(report) if file_format == "csv" else report.model_dump_json()).encode()

@@ -1,0 +1,102 @@
+"""The pictures in a study's PDF."""
+
+import io
+from functools import partial
+
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfgen.canvas import Canvas
+
+from rimscreen.reports.paper import Picture
+from rimscreen.reports.shapes import BAD, GOOD, INK, LINE, WHITE, Dot, Drawing, Label, Path, Shape, box
+from rimscreen.studies.charts import QUADRANTS, CloseUp, Unrolled
+from rimscreen_models.bundle import Bundle
+from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point
+
+DISC, CUP, THIN = "#4df0ff", "#1636d8", "#8f0d12"
+ACROSS, DOWN = 300, 270  # a photograph's frame
+
+
+class StoredJpeg(ImageReader):
+    """Goes into the PDF as it is. ReportLab would decode it, only to name it by its pixels."""
+
+    _dataA = None
+
+    def __init__(self, jpeg: bytes) -> None:
+        super().__init__(io.BytesIO(jpeg))
+        self.jpeg = jpeg
+
+    def getRGBData(self) -> bytes:
+        return self.jpeg
+
+
+def whole(jpeg: bytes, width: float) -> Picture:
+    image = StoredJpeg(jpeg)
+    across, down = image.getSize()
+    scale = min(ACROSS / across, DOWN / down)
+    corner = ((ACROSS - scale * across) / 2, (DOWN - scale * down) / 2)
+    paint = partial(_paint, image, corner, (scale * across, scale * down), False)
+    return Picture(Drawing(ACROSS, DOWN), width, paint)
+
+
+def close_up(
+    jpeg: bytes, size: Point, outlines: Outlines, assessment: Assessment, turned: bool, width: float
+) -> Picture:
+    """The outlines and the assessment are of the picture the right way up."""
+    square = CloseUp(outlines, assessment.profile)
+    scale = DOWN / square.side
+
+    def at(point: Point) -> Point:
+        return ACROSS / 2 + scale * (point[0] - square.centre[0]), DOWN / 2 + scale * (
+            point[1] - square.centre[1]
+        )
+
+    shapes: list[Shape] = [
+        Path([at(point) for point in [*outlines.disc, *outlines.disc[:1]]], DISC, 1.3),
+        Path([at(point) for point in [*outlines.cup, *outlines.cup[:1]]], CUP, 1.3, dashed=True),
+    ]
+    for colour, thickness in ((WHITE, 4.2), (THIN, 2.6)):
+        arcs = (square.arc(direction) for direction in assessment.thin_directions)
+        shapes += [Path([at(point) for point in arc], colour, thickness) for arc in arcs]
+    for direction, name in QUADRANTS.items():
+        x, y = at(square.at(direction, 1.47))
+        shapes += [Dot(x, y, 7, INK), Label(x, y, name[0], "middle", WHITE, 9)]
+    paint = partial(_paint, StoredJpeg(jpeg), at((0, 0)), (scale * size[0], scale * size[1]), turned)
+    return Picture(Drawing(ACROSS, DOWN, shapes), width, paint)
+
+
+def _paint(image: StoredJpeg, corner: Point, size: Point, turned: bool, canvas: Canvas) -> None:
+    frame = canvas.beginPath()
+    frame.rect(0, 0, ACROSS, DOWN)
+    canvas.setFillColor("#000000")
+    canvas.clipPath(frame, stroke=0, fill=1)
+    canvas.saveState()
+    canvas.translate(corner[0] + size[0] / 2, corner[1] + size[1] / 2)
+    canvas.scale(*((-1, 1) if turned else (1, -1)))  # the drawing's y runs down, and the image's up
+    canvas.drawImage(image, -size[0] / 2, -size[1] / 2, *size)
+    canvas.restoreState()
+
+
+def profile(assessment: Assessment, bundle: Bundle, width: float) -> Picture:
+    plot, cdr = Unrolled(22, 5, 275, 102), assessment.profile.cdr
+    shapes: list[Shape] = [
+        box(left, plot.y(1), left + across, plot.y(0), BAD, 0.1)
+        for left, across in plot.columns(assessment.thin_directions)
+    ]
+    for value in (0, 0.2, 0.4, 0.6, 0.8, 1):
+        shapes.append(Path([(plot.x(0), plot.y(value)), (plot.x(360), plot.y(value))], LINE, 0.6))
+        shapes.append(Label(plot.left - 5, plot.y(value), f"{value:.1f}", "end", size=8.5))
+    for direction in (*QUADRANTS, 360):
+        x, name = plot.x(direction), QUADRANTS[direction % 360]
+        shapes.append(Path([(x, plot.y(0)), (x, plot.y(1))], LINE, 0.6))
+        shapes.append(
+            Label(
+                x, 116, name, "start" if direction == 0 else "end" if direction == 360 else "middle", size=8.5
+            )
+        )
+    shapes += [Path(plot.band(bundle.healthy), fill=GOOD, opacity=0.2), Path(plot.line(cdr), INK, 1.4)]
+    shapes += [
+        Dot(plot.x(direction), plot.y(value), 2.4, BAD)
+        for direction, value in zip(DIRECTIONS, cdr, strict=True)
+        if direction in assessment.thin_directions
+    ]
+    return Picture(Drawing(300, 123, shapes), width)

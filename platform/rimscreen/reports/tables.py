@@ -1,0 +1,52 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import JSON, ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from rimscreen.accounts.tables import User
+from rimscreen.analysis.tables import Analysis
+from rimscreen.database import Table
+
+ExportState = Literal["waiting", "running", "done", "failed", "expired"]
+
+# Reports read this, and never the analyses' own rows, which are twenty times as long.
+Index(
+    "ix_analyses_for_reports",
+    *(Analysis.photograph_id, Analysis.id, Analysis.risk, Analysis.quality, Analysis.vcdr),
+    *(Analysis.suggestion, Analysis.model),
+)
+
+
+class IssuedReport(Table):
+    """Never changed. Its files are in the object store."""
+
+    __tablename__ = "issued_reports"
+
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    kind: Mapped[Literal["programme", "graders", "model"]]
+    site_ids: Mapped[list[int]]
+    scope: Mapped[list[str]] = mapped_column(JSON)
+    digests: Mapped[dict[str, Any]]  # the SHA-256 of each format's file
+
+    author: Mapped[User] = relationship(lazy="joined")
+
+
+class Export(Table):
+    """A research export, and the job of writing it. The rules are in `exports.py`."""
+
+    __tablename__ = "exports"
+
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    site_ids: Mapped[list[int]]
+    filters: Mapped[dict[str, Any]]
+    scope: Mapped[list[str]] = mapped_column(JSON)
+    state: Mapped[ExportState] = mapped_column(default="waiting", index=True)
+    studies: Mapped[int]
+    plan_key: Mapped[str | None]
+    parts: Mapped[int | None]  # known once it has a plan
+    parts_done: Mapped[int] = mapped_column(default=0)
+    attempts: Mapped[int] = mapped_column(default=0)  # since it last got any further
+    token: Mapped[str | None]
+    leased_until: Mapped[datetime | None]
+    expires_at: Mapped[datetime]
