@@ -32,14 +32,17 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-class Text(sa.TypeDecorator[str]):
+def storable(text: str | None) -> str | None:
     """PostgreSQL refuses NUL and lone surrogates, and cameras and file names hold both."""
+    return text and text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
+
+class Text(sa.TypeDecorator[str]):
     impl = sa.Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()
+        return storable(value)
 
 
 class Table(DeclarativeBase):
@@ -77,7 +80,9 @@ class Database:
                 url,
                 connect_args={"timeout": 30, "isolation_level": None} if embedded else {"connect_timeout": 5},
                 pool_pre_ping=not embedded,
-                max_overflow=20,  # a request may hold two connections, one to read and one to write
+                # A request may hold two connections, one to read and one to write. Each is made when needed.
+                pool_size=10,
+                max_overflow=15,
                 hide_parameters=True,  # they hold patients' names, and errors are logged
             )
         except (ValueError, sa.exc.ArgumentError):

@@ -10,7 +10,7 @@ from rimscreen.accounts import actions, tokens
 from rimscreen.accounts.tables import Site
 from rimscreen.analysis.jobs import any_waiting
 from rimscreen.web.app import create_app
-from rimscreen_workers.analyse import work
+from rimscreen_workers.analyse import SIZES, Worker
 
 # For a test that takes no different path through the database or the store.
 embedded = pytest.mark.parametrize("stack", ["embedded"])
@@ -40,7 +40,7 @@ class Clinic:
     def analyse(self):
         """Does what workers would, until no job waits."""
         for _ in range(20):
-            work(self.programme, self.analyser)
+            Worker(self.programme, self.analyser, SIZES["cpu"]).work()
             with self.database.read() as db:
                 if not any_waiting(db):
                     return

@@ -16,7 +16,7 @@ from rimscreen.serving.parts import sweep
 from rimscreen.settings import Settings
 from rimscreen.studies.tables import Photograph, Round
 from rimscreen_models.pictures import decode
-from rimscreen_workers.analyse import work
+from rimscreen_workers.analyse import SIZES, Worker
 from tests.service.clinic import Clinic
 from tests.service.photographs import fundus
 from tests.service.servers import free_port
@@ -62,7 +62,7 @@ def test_a_worker_that_wakes_after_its_lease_has_gone_changes_nothing(clinic, ad
     (current,) = claim(clinic)
     reading = clinic.analyser.read(decode(fundus()))
 
-    actions.save_reading(clinic.programme, late, reading)
+    actions.save_readings(clinic.programme, {late: reading})
     with clinic.database.write() as db:
         actions.save_refusal(db, late, "Too late.")
         jobs.give_back(db, late.token)
@@ -70,7 +70,7 @@ def test_a_worker_that_wakes_after_its_lease_has_gone_changes_nothing(clinic, ad
     assert [line.status for line in clinic.rows(Line)] == ["accepted"]
 
     for _ in range(2):
-        actions.save_reading(clinic.programme, current, reading)
+        actions.save_readings(clinic.programme, {current: reading})
     assert len(clinic.rows(Analysis)) == len(clinic.rows(Event, kind="photograph_analysed")) == 1
 
 
@@ -105,7 +105,7 @@ def test_an_outage_uses_up_no_attempts(clinic, admin, store_down):
     claim(clinic)
     let_leases_run_out(clinic)
     for _ in range(5):
-        work(store_down.programme, clinic.analyser)
+        Worker(store_down.programme, clinic.analyser, SIZES["cpu"]).work()
     assert [(job.state, job.attempts_alone) for job in clinic.rows(Job)] == [("waiting", 0)]
 
     clinic.analyse()

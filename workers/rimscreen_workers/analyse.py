@@ -1,67 +1,123 @@
-"""A worker's loop: claim jobs, run the models, commit."""
+"""A worker's loop: claim jobs, run the models, commit. A CPU and a GPU differ only in their `Sizes`."""
 
-import io
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
 
 from sqlalchemy.exc import OperationalError
 
 from rimscreen.analysis import actions, jobs
-from rimscreen.analysis.keys import original_key, picture_key
 from rimscreen.database import Database
 from rimscreen.problems import Problem, Unavailable
 from rimscreen.programme import Programme
 from rimscreen_models.analyser import Analyser
-from rimscreen_models.pictures import decode
-from rimscreen_models.results import Refused
-from rimscreen_workers.pictures import pictures_of
+from rimscreen_models.pictures import Picture
+from rimscreen_models.results import Reading, Refused
+from rimscreen_workers.fetching import fetched
 
-JOBS_PER_CLAIM = 4
-SECONDS_PER_TASK = 5  # and so, about how long a busy worker takes to stop
+SECONDS_PER_TASK = 5  # then any other task that waits has its turn
+SECONDS_PER_CLAIM = 30  # so that many slow files together do not look like one that hangs
+OUTAGES = Unavailable, OperationalError
+
+Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
 
-def work(programme: Programme, analyser: Analyser) -> None:
-    """Works until no job waits, the time is up, or a service is out."""
-    database = programme.database
-    deadline = time.monotonic() + SECONDS_PER_TASK
-    while time.monotonic() < deadline:
-        with database.write() as db:
-            claimed = jobs.claim(db, JOBS_PER_CLAIM)
-        if not claimed:
-            return
+@dataclass(frozen=True)
+class Sizes:
+    claim: int  # jobs that are leased, and committed, together
+    network: int  # pictures that go through the networks together
+    threads: int  # that fetch and decode the next ones meanwhile
+
+
+SIZES = {"cpu": Sizes(claim=16, network=1, threads=1), "cuda": Sizes(claim=64, network=16, threads=3)}
+
+
+@dataclass(frozen=True)
+class Worker:
+    programme: Programme
+    analyser: Analyser
+    sizes: Sizes
+    stopping: Callable[[], bool] = lambda: False
+
+    def work(self) -> None:
+        """Until no job waits, the time is up, or a service is out."""
+        database, broker = self.programme.database, self.programme.broker
+        deadline, first = time.monotonic() + SECONDS_PER_TASK, True
+        while time.monotonic() < deadline and not self.stopping():
+            with database.write() as db:
+                claimed = jobs.claim(db, self.sizes.claim)
+            if not claimed:
+                return
+            if first and len(claimed) == self.sizes.claim:
+                broker.wake_workers()  # there is work for another, which will wake the next
+            first = False
+            try:
+                with _lease_kept(database, claimed[0].token):
+                    whole = self._run(claimed)
+            except OUTAGES as outage:
+                log.warning("Stopping until the sweeper's next call: %s", outage)
+                _give_back(database, claimed[0].token)
+                return
+            if not whole:
+                _give_back(database, claimed[0].token)
+        broker.wake_workers()
+
+    def _run(self, claimed: Sequence[jobs.Claimed]) -> bool:
+        """Whether it got to every job."""
+        deadline, left = time.monotonic() + SECONDS_PER_CLAIM, len(claimed)
+        readings: dict[jobs.Claimed, Reading] = {}
+
+        def read(pictures: dict[jobs.Claimed, Picture]) -> None:
+            readings.update(zip(pictures, self.analyser.read_all(list(pictures.values())), strict=True))
+
+        groups = fetched(self.programme.objects, claimed, self.sizes.network, self.sizes.threads)
+        with closing(groups):
+            for group in groups:
+                pictures = {}
+                for job, picture in group.items():
+                    with self._blaming(job):
+                        pictures[job] = picture.result()
+                self._together(read, pictures)
+                left -= len(group)
+                if self.stopping() or time.monotonic() > deadline:
+                    break
+        self._together(lambda some: actions.save_readings(self.programme, some), readings)
+        return not left
+
+    def _together(
+        self, step: Callable[[dict[jobs.Claimed, Item]], None], items: dict[jobs.Claimed, Item]
+    ) -> None:
+        """If the step fails for all at once, it is taken for each alone, so one bad file fails no other."""
+        if len(items) > 1:
+            try:
+                return step(items)
+            except OUTAGES:
+                raise
+            except Exception:
+                log.exception("%d jobs failed together. Trying each alone", len(items))
+        for job, item in items.items():
+            with self._blaming(job):
+                step({job: item})
+
+    @contextmanager
+    def _blaming(self, job: jobs.Claimed) -> Iterator[None]:
         try:
-            with _lease_kept(database, claimed[0].token):
-                for job in claimed:
-                    _run(programme, analyser, job)
-        except (Unavailable, OperationalError) as outage:
-            log.warning("Stopping until the sweeper's next call: %s", outage)
-            _give_back(database, claimed[0].token)
-            return
-    programme.broker.wake_workers()
-
-
-def _run(programme: Programme, analyser: Analyser, job: jobs.Claimed) -> None:
-    try:
-        original = programme.objects.get(original_key(job.sha256))
-        picture = decode(original)
-        # First, so that graders can see a photograph on which the model fails.
-        for size, jpeg in pictures_of(original, picture):
-            programme.objects.put(picture_key(job.sha256, size), io.BytesIO(jpeg))
-        actions.save_reading(programme, job, analyser.read(picture))
-    except (Unavailable, OperationalError):
-        raise
-    except Refused as reason:
-        with programme.database.write() as db:
-            actions.save_refusal(db, job, str(reason))
-    except Exception as error:
-        log.exception("Job %d failed", job.job_id)
-        with programme.database.write() as db:
-            actions.save_crash(db, job, str(error) if isinstance(error, Problem) else jobs.CRASHED)
+            yield
+        except OUTAGES:
+            raise
+        except Refused as reason:
+            with self.programme.database.write() as db:
+                actions.save_refusal(db, job, str(reason))
+        except Exception as error:
+            log.exception("Job %d failed", job.job_id)
+            with self.programme.database.write() as db:
+                actions.save_crash(db, job, str(error) if isinstance(error, Problem) else jobs.CRASHED)
 
 
 @contextmanager

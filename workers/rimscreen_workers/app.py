@@ -1,15 +1,20 @@
 """The Celery app."""
 
 import logging
+import mmap
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
+from celery import Celery, Task, signals
+from celery.worker import state, strategy
 from sqlalchemy.exc import OperationalError
 
 from rimscreen.broker import ANALYSE, EXPORT, Broker
 from rimscreen.programme import Programme
 from rimscreen.settings import load_settings
 from rimscreen_models.analyser import Analyser
-from rimscreen_workers.analyse import work
+from rimscreen_workers.analyse import SIZES, Worker
 from rimscreen_workers.exports import export
 
 SECONDS_BEFORE_A_TASK_IS_KILLED = 150
@@ -25,20 +30,42 @@ app.conf.update(
     worker_prefetch_multiplier=0,
 )
 
+_stopping = mmap.mmap(-1, 1)  # shared with the pool, which Celery does not tell
+
+
+def _tell_the_pool(**_: object) -> None:
+    _stopping[0] = True
+
 
 @cache
-def _loaded() -> tuple[Programme, Analyser]:
+def _worker() -> Worker:
     """On first use: a child has four seconds to start, and CUDA does not survive a fork."""
     programme = Programme()
-    return programme, Analyser(programme.bundle, device=programme.settings.device)
+    device = programme.settings.device
+    return Worker(programme, Analyser(programme.bundle, device), SIZES[device], lambda: bool(_stopping[0]))
 
 
 def analyse() -> None:
     try:
-        work(*_loaded())
+        _worker().work()
     except OperationalError as outage:
-        log.warning("Cannot claim jobs: %s", outage.orig)
+        log.warning("Cannot claim jobs: %s", outage)
 
 
-app.task(name=ANALYSE)(analyse)
-app.task(name=EXPORT)(export)
+def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[..., None]:
+    """Drops a wake-up while its like waits for a process, or a long upload's would bury an export's."""
+    handle = strategy.default(task, celery, consumer)
+
+    def receive(message: Any, body: Any, acknowledge: Callable[..., None], *rest: Any) -> None:
+        waiting = set(state.reserved_requests) - set(state.active_requests)
+        if any(request.name == task.name for request in waiting):
+            acknowledge(log, consumer.connection_errors)
+        else:
+            handle(message, body, acknowledge, *rest)
+
+    return receive
+
+
+signals.worker_shutting_down.connect(_tell_the_pool)
+app.task(name=ANALYSE, Strategy=f"{__name__}:unless_one_waits")(analyse)
+app.task(name=EXPORT, Strategy=f"{__name__}:unless_one_waits")(export)

@@ -1,50 +1,71 @@
 """How a job ends. Each function does nothing if the lease has passed to another worker."""
 
+from collections.abc import Mapping
+
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.analysis import jobs
-from rimscreen.analysis.tables import Analysis, Rescore
+from rimscreen.analysis.tables import Analysis, Job, Rescore
 from rimscreen.audit.actions import record
+from rimscreen.database import now
 from rimscreen.intake.tables import Line
 from rimscreen.programme import Programme
-from rimscreen.studies.actions import place, refresh, remove
-from rimscreen.studies.tables import Photograph, Study
+from rimscreen.studies.actions import refresh, remove
+from rimscreen.studies.tables import Photograph, Placement, Study
 from rimscreen_models.assessment import assess
 from rimscreen_models.results import Assessment, Reading
 
 
-def save_reading(programme: Programme, claimed: jobs.Claimed, reading: Reading) -> None:
+def save_readings(programme: Programme, readings: Mapping[jobs.Claimed, Reading]) -> None:
+    """Those of one claim, in one transaction and a fixed number of queries."""
+    by_job = {claimed.job_id: reading for claimed, reading in readings.items()}
     with programme.database.write() as db:
-        job = jobs.hold(db, claimed)
-        if job is None:
-            return
-        if job.rescore_id and db.get_one(Rescore, job.rescore_id).model != reading.model:
-            job.state, job.reason = "failed", f"The worker runs another model, {reading.model}."
-            return
-        job.state = "done"
-        placement = jobs.lock_study_of(db, job)
-        if placement is None:
-            return
-        if not _is_analysed(db, job.photograph_id, reading.model):
-            assessment = None
-            if reading.disc:
-                eye = placement.eye or reading.disc.seen_eye
-                if placement.eye is None and job.rescore_id is None:  # a rescore starts no round
-                    place(db, "worker", job.photograph_id, placement.study_id, eye, "image")
-                assessment = assess(programme.bundle, reading, eye, programme.settings.prevalence)
-            db.add(_analysis(job.photograph_id, reading, assessment))
-            details = {"photograph_id": job.photograph_id, "model": reading.model}
-            record(db, "worker", "photograph_analysed", placement.study_id, **details)
-        if job.rescore_id is None:
-            refresh(db, "worker", Study.id == placement.study_id)
+        held = jobs.hold(db, *readings)
+        photograph_ids = [job.photograph_id for job in held]
+        placements = jobs.lock_studies_of(db, photograph_ids)
+        versions = sa.select(Analysis.photograph_id, Analysis.model)
+        analysed = set(db.execute(versions.where(Analysis.photograph_id.in_(photograph_ids))).tuples())
+        rescores = {job.rescore_id: db.get_one(Rescore, job.rescore_id) for job in held if job.rescore_id}
+        study_ids = []
+        for job in held:
+            reading = by_job[job.id]
+            if job.rescore_id and rescores[job.rescore_id].model != reading.model:
+                job.state, job.reason = "failed", f"The worker runs another model, {reading.model}."
+                continue
+            job.state = "done"
+            if (placement := placements.get(job.photograph_id)) is None:
+                continue
+            if (job.photograph_id, reading.model) not in analysed:
+                analysed.add((job.photograph_id, reading.model))
+                _add_analysis(programme, db, job, placement, reading)
+            if job.rescore_id is None:
+                study_ids.append(placement.study_id)
+        if study_ids:
+            refresh(db, "worker", Study.id.in_(study_ids))
+
+
+def _add_analysis(
+    programme: Programme, db: Session, job: Job, placement: Placement, reading: Reading
+) -> None:
+    assessment = None
+    if reading.disc:
+        eye = placement.eye or reading.disc.seen_eye
+        if placement.eye is None and job.rescore_id is None:  # a rescore starts no round
+            placement.replaced_at = now()
+            same = {"photograph_id": job.photograph_id, "study_id": placement.study_id}
+            db.add(Placement(**same, eye=eye, eye_source="image"))
+        assessment = assess(programme.bundle, reading, eye, programme.settings.prevalence)
+    db.add(_analysis(job.photograph_id, reading, assessment))
+    details = {"photograph_id": job.photograph_id, "model": reading.model}
+    record(db, "worker", "photograph_analysed", placement.study_id, **details)
 
 
 def save_refusal(db: Session, claimed: jobs.Claimed, reason: str) -> None:
-    job = jobs.hold(db, claimed)
-    if job is None:
+    if not (held := jobs.hold(db, claimed)):
         return
-    placement = jobs.lock_study_of(db, job)
+    (job,) = held
+    placement = jobs.lock_studies_of(db, [job.photograph_id]).get(job.photograph_id)
     referred = placement and db.get_one(Study, placement.study_id).outcome == "refer"
     if _is_analysed(db, job.photograph_id) or (referred and not job.holds_study):
         # It was read or referred before, so it stays in its study.
@@ -61,13 +82,12 @@ def save_refusal(db: Session, claimed: jobs.Claimed, reason: str) -> None:
 
 
 def save_crash(db: Session, claimed: jobs.Claimed, reason: str) -> None:
-    if job := jobs.hold(db, claimed):
+    for job in jobs.hold(db, claimed):
         jobs.count_crash(db, "worker", job, reason)
 
 
-def _is_analysed(db: Session, photograph_id: int, model: str | None = None) -> bool:
-    by_model = Analysis.model == model if model else sa.true()
-    return bool(db.scalar(sa.select(sa.exists().where(Analysis.photograph_id == photograph_id, by_model))))
+def _is_analysed(db: Session, photograph_id: int) -> bool:
+    return bool(db.scalar(sa.select(sa.exists().where(Analysis.photograph_id == photograph_id))))
 
 
 def _analysis(photograph_id: int, reading: Reading, assessment: Assessment | None) -> Analysis:

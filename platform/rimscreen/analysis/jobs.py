@@ -1,6 +1,7 @@
 """The job queue. Every change to a running job needs its lease's token, so a late worker changes nothing."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -10,7 +11,7 @@ from sqlalchemy.orm import Session
 from rimscreen.analysis.tables import UNFINISHED, Analysis, Job
 from rimscreen.audit.actions import Actor, record
 from rimscreen.database import Database, lock, now
-from rimscreen.studies.actions import lock_studies, placement_of, refresh
+from rimscreen.studies.actions import lock_studies, refresh
 from rimscreen.studies.tables import Photograph, Placement, Study
 
 LEASE = timedelta(seconds=30)
@@ -35,20 +36,23 @@ def any_waiting(db: Session) -> bool:
 def claim(db: Session, at_most: int) -> list[Claimed]:
     """Leases the next few jobs under one token. A suspect is leased alone."""
     rows = db.execute(
-        sa.select(Job, Photograph.sha256)
+        sa.select(Job.id, Job.suspect, Photograph.sha256)
         .join(Photograph, Photograph.id == Job.photograph_id)
         .where(Job.state == "waiting")
         .order_by(Job.bulk, Job.id)
         .limit(at_most)
         .with_for_update(skip_locked=True, of=Job)
     ).all()
-    chosen = rows[:1] if rows and rows[0][0].suspect else [row for row in rows if not row[0].suspect]
-    token = secrets.token_hex(16)
-    for job, _ in chosen:
-        job.state, job.token, job.leased_until = "running", token, now() + LEASE
-        # Counted now, because a worker that crashes can count nothing.
-        job.attempts_alone += job.suspect
-    return [Claimed(job.id, token, sha256) for job, sha256 in chosen]
+    if not rows:
+        return []
+    alone, token = rows[0].suspect, secrets.token_hex(16)
+    chosen = rows[:1] if alone else [row for row in rows if not row.suspect]
+    lease = {"state": "running", "token": token, "leased_until": now() + LEASE}
+    # Counted now, because a worker that crashes can count nothing.
+    _update(
+        db, Job.id.in_([row.id for row in chosen]), **lease, attempts_alone=Job.attempts_alone + int(alone)
+    )
+    return [Claimed(row.id, token, row.sha256) for row in chosen]
 
 
 def renew(db: Session, token: str) -> None:
@@ -56,14 +60,14 @@ def renew(db: Session, token: str) -> None:
         job.leased_until = now() + LEASE
 
 
-def hold(db: Session, claimed: Claimed) -> Job | None:
-    """The job, locked, if the lease is still the caller's."""
-    jobs = lock(db, Job, Job.id == claimed.job_id, Job.token == claimed.token, Job.state == "running")
-    return jobs[0] if jobs else None
+def hold(db: Session, *claimed: Claimed) -> Sequence[Job]:
+    """Those of one claim's jobs whose lease is still the caller's, locked."""
+    ours = Job.id.in_([one.job_id for one in claimed]) & (Job.token == claimed[0].token)
+    return lock(db, Job, ours, Job.state == "running")
 
 
 def give_back(db: Session, token: str) -> None:
-    """After an outage, which is no fault of the files and uses up no attempt."""
+    """After an outage or when told to stop, which is no fault of the files and uses up no attempt."""
     # Waiting ones too: if the database was out for long, the sweeper may have got here first.
     for job in lock(db, Job, Job.token == token, Job.state.in_(["running", "waiting"])):
         job.state, job.token = "waiting", None
@@ -76,8 +80,7 @@ def count_crash(db: Session, actor: Actor, job: Job, reason: str = CRASHED) -> N
         job.state = "waiting"
         return
     job.state, job.reason = "failed", reason
-    placement = lock_study_of(db, job)
-    if placement:
+    for placement in lock_studies_of(db, [job.photograph_id]).values():
         record(db, actor, "analysis_failed", placement.study_id, photograph_id=job.photograph_id)
         refresh(db, actor, Study.id == placement.study_id)
 
@@ -87,10 +90,10 @@ def free_expired(db: Session) -> None:
         count_crash(db, "sweeper", job)
 
 
-def lock_study_of(db: Session, job: Job) -> Placement | None:
-    """Where the job's photograph is now. It cannot move, since its study is locked."""
-    lock_studies(db, _studies_of([job.photograph_id]))
-    return placement_of(db, job.photograph_id)
+def lock_studies_of(db: Session, photograph_ids: list[int]) -> dict[int, Placement]:
+    """Where each photograph is now. It cannot move, since its study is locked."""
+    lock_studies(db, _studies_of(photograph_ids))
+    return {one.photograph_id: one for one in db.scalars(sa.select(Placement).where(_placed(photograph_ids)))}
 
 
 def cancel(db: Session, which: sa.ColumnElement[bool]) -> int:
@@ -146,9 +149,12 @@ def seconds_left(db: Session, which: sa.ColumnElement[bool]) -> int | None:
     return round(count * (now() - min(recent)).total_seconds() / len(recent))
 
 
+def _placed(photograph_ids: list[int]) -> sa.ColumnElement[bool]:
+    return Placement.photograph_id.in_(photograph_ids) & Placement.replaced_at.is_(None)
+
+
 def _studies_of(photograph_ids: list[int]) -> sa.ColumnElement[bool]:
-    current = Placement.photograph_id.in_(photograph_ids) & Placement.replaced_at.is_(None)
-    return Study.id.in_(sa.select(Placement.study_id).where(current))
+    return Study.id.in_(sa.select(Placement.study_id).where(_placed(photograph_ids)))
 
 
 def _update(db: Session, which: sa.ColumnElement[bool], **values: object) -> int:

@@ -20,7 +20,7 @@ from rimscreen.days import between
 from rimscreen.entry import Entry
 from rimscreen.failsafe.tables import LookBack, LookBackStudy
 from rimscreen.problems import Conflict, Problem
-from rimscreen.review.rounds import start_round
+from rimscreen.review.rounds import start_rounds
 from rimscreen.review.tables import Grade, Grading
 from rimscreen.studies.actions import placements_in
 from rimscreen.studies.queries import shown_studies
@@ -119,9 +119,8 @@ def _take_turn(db: Session, look_back_id: int) -> bool:
         row = rows[study.id]
         row.state, row.before = "sent" if study.state == "ready" else "dropped", study.outcome
         if row.state == "sent":
-            start_round(
-                db, "sweeper", study, sorted(one.id for one in placements_in(db, study.id)), look_back
-            )
+            placement_ids = sorted(one.id for one in placements_in(db, study.id))
+            start_rounds(db, "sweeper", {study: placement_ids}, look_back)
     look_back.feeds = not _is_spent(db, look_back)
     return look_back.feeds and bool(still_free)
 

@@ -1,5 +1,7 @@
 """What becomes of a stored file: accepted, a duplicate, or held. The caller has locked its site."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
@@ -9,25 +11,23 @@ from rimscreen.analysis.tables import Job
 from rimscreen.audit.actions import record
 from rimscreen.intake import identity, manifest_rows
 from rimscreen.intake.arrivals import Arrival
+from rimscreen.intake.known import Known
 from rimscreen.intake.tables import Batch, Line
-from rimscreen.patients.register import study_for
 from rimscreen.studies.actions import refresh
-from rimscreen.studies.tables import Patient, Photograph, Placement, Study
+from rimscreen.studies.tables import Photograph, Placement, Study
 
 BULK_AFTER = 20  # files; those beyond it wait for other batches' first ones
 STILL_HELD = "The same file was sent before, and is held."
 
 
 def admit(
-    db: Session, user: User, batch: Batch, line: Line, arrival: Arrival, match: manifest_rows.Match | None
+    known: Known, user: User, batch: Batch, line: Line, arrival: Arrival, match: manifest_rows.Match | None
 ) -> None:
     """Fills in the file's line."""
+    db = known.db
     line.sha256, line.fingerprint, line.issuer = arrival.sha256, arrival.fingerprint, arrival.issuer
-    earlier = db.scalars(
-        sa.select(Line)
-        .filter_by(site_id=arrival.site_id, sha256=arrival.sha256)
-        .where((Line.status != "duplicate") | Line.held.is_not(None))
-    ).all()
+    earlier = _earlier_lines(db, arrival) if arrival.sha256 in known.digests else []
+    known.digests.add(arrival.sha256)
     # Sent just so before: whatever a manager has made of it since then stands.
     for twin in earlier:
         if twin.fingerprint == line.fingerprint and (twin.photograph or twin.status == "held"):
@@ -35,18 +35,18 @@ def admit(
             return
 
     original = find_photograph(db, arrival) if earlier else None
-    patient = identity.stated_patient(db, arrival)
+    patient = known.patient(arrival)
     doubt = (match and manifest_rows.contest(db, user, match, line)) or arrival.contradiction
     if original:
         doubt = doubt or identity.doubt_about_duplicate(db, original, arrival, patient)
     else:
-        doubt = doubt or identity.doubt_about_new(db, arrival, patient)
+        doubt = doubt or identity.doubt_about_new(known, arrival, patient)
     if doubt:
         line.status, line.reason, line.held = "held", doubt, arrival.model_dump(mode="json")
     elif original:
         _duplicate(db, batch, line, original)
     else:
-        line.status, line.photograph = "accepted", _accept(db, user, batch, arrival, patient)
+        line.status, line.photograph = "accepted", _accept(known, user, batch, arrival)
         for held in earlier:
             if held.status == "held" and held.patient_identifier == arrival.patient_identifier:
                 _supersede(db, user, held, line.photograph)
@@ -79,17 +79,16 @@ def point_repeats_at(db: Session, held: Line, photograph_id: int | None, reason:
     db.execute(repeats.where(Line.id != held.id).values(photograph_id=photograph_id, reason=reason))
 
 
-def _accept(db: Session, user: User, batch: Batch, arrival: Arrival, patient: Patient | None) -> Photograph:
-    if arrival.patient_identifier:
-        patient = patient or Patient(
-            site_id=arrival.site_id, issuer=arrival.issuer, identifier=arrival.patient_identifier
-        )
-        patient.name = patient.name or arrival.patient_name
-        patient.birth_date = patient.birth_date or arrival.birth_date
-    study = study_for(db, arrival.site_id, patient, arrival.visit_date)
+def _earlier_lines(db: Session, arrival: Arrival) -> Sequence[Line]:
+    same_bytes = sa.select(Line).filter_by(site_id=arrival.site_id, sha256=arrival.sha256)
+    return db.scalars(same_bytes.where((Line.status != "duplicate") | Line.held.is_not(None))).all()
+
+
+def _accept(known: Known, user: User, batch: Batch, arrival: Arrival) -> Photograph:
+    db, study = known.db, known.register(arrival)
     photograph = add_photograph(db, batch.id, arrival, bulk=batch.received >= BULK_AFTER)
     eye = {"eye": arrival.eye, "eye_source": arrival.eye_source}
-    db.add(Placement(photograph=photograph, study_id=study.id, author_id=user.id, **eye))
+    db.add(Placement(photograph=photograph, study=study, author_id=user.id, **eye))
     if study.state != "analysing":  # which it is anyway, until the batch closes
         refresh(db, user, Study.id == study.id)
     return photograph

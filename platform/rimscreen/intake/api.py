@@ -1,5 +1,6 @@
 """Sending a batch, and managing it."""
 
+import io
 import sys
 from datetime import date
 from urllib.parse import unquote
@@ -9,8 +10,8 @@ from flask import request
 from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_read_batches, may_upload
-from rimscreen.intake import batches, queries
-from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH
+from rimscreen.intake import batches, parcels, queries
+from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_KEY_LENGTH, MAX_NAME_LENGTH, MAX_PARCEL_BYTES
 from rimscreen.intake.presenters import BatchView, LineView, present_batch, present_batches, present_line
 from rimscreen.intake.reception import Reception, Sent
 from rimscreen.intake.tables import Batch
@@ -21,8 +22,6 @@ from rimscreen.web.access import requires
 from rimscreen.web.forms import Entry
 
 blueprint = APIBlueprint("intake_api", __name__, tag="Intake")
-
-MAX_KEY_LENGTH = 100
 
 
 class NewBatch(Entry):
@@ -37,6 +36,10 @@ class NewBatch(Entry):
 class UnsentFile(BaseModel):
     file: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
     size: int | None = Field(None, description="In bytes. Leave it out if the file cannot be opened.")
+
+
+class Lines(BaseModel):
+    lines: list[LineView]
 
 
 class BatchList(BaseModel):
@@ -71,6 +74,8 @@ def _lift_the_size_limit(endpoint: str | None, _: object) -> None:
     """`Reception` holds the limits instead. This runs before the CSRF check, which opens the body."""
     if endpoint in ("intake_api.send_file", "intake_api.send_manifest"):
         request.max_content_length = sys.maxsize
+    elif endpoint == "intake_api.send_parcel":
+        request.max_content_length = MAX_PARCEL_BYTES
 
 
 def _reception(batch_id: int) -> Reception:
@@ -114,6 +119,24 @@ def send_file(batch_id: int) -> LineView:
     A request that repeats an earlier one's `Idempotency-Key` header adds no second line.
     """
     return present_line(_reception(batch_id).receive(_sent()))
+
+
+@blueprint.post("/batches/<id:batch_id>/parcel")
+@blueprint.output(Lines, status_code=201)
+@requires(may_upload)
+def send_parcel(batch_id: int) -> Lines:
+    """Send up to 32 photographs, and 16 MB, at once. That is several times as fast as one by one.
+
+    The body is one line of JSON, `[{"file": NAME, "size": BYTES, "key": KEY}, …]`, and then the files' bytes
+    end to end. A key is optional, and acts as that file's `Idempotency-Key`. Either every file gets its line
+    on the receipt, or none does.
+    """
+    reception = _reception(batch_id)
+    files = [
+        Sent.of(label.file, io.BytesIO(data), label.size, label.key)
+        for label, data in parcels.unwrap(request.get_data(cache=False))
+    ]
+    return Lines(lines=[present_line(line) for line in reception.receive_parcel(files)])
 
 
 @blueprint.post("/batches/<id:batch_id>/manifest")

@@ -1,31 +1,20 @@
 """Whether a file's patient and eye are in doubt, so that it must be held for a person."""
 
-import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.database import storable
 from rimscreen.intake.arrivals import PLACEHOLDER, Arrival, differ, names_differ
+from rimscreen.intake.known import Known
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
-from rimscreen.patients.register import find_patient
 from rimscreen.studies.tables import Patient, Photograph, Study
 
 
-def stated_patient(db: Session, arrival: Arrival) -> Patient | None:
-    if arrival.patient_identifier is None:
-        return None
-    return find_patient(db, arrival.site_id, arrival.issuer, arrival.patient_identifier)
-
-
-def doubt_about_new(db: Session, arrival: Arrival, patient: Patient | None) -> str | None:
+def doubt_about_new(known: Known, arrival: Arrival, patient: Patient | None) -> str | None:
     identifiers = (arrival.patient_identifier, arrival.issuer, arrival.sop_instance_uid)
     if any(len(identifier or "") > MAX_IDENTIFIER_LENGTH for identifier in identifiers):
         return f"An id in the file is longer than {MAX_IDENTIFIER_LENGTH} characters."
-    if arrival.sop_instance_uid:
-        same_uid = sa.select(Photograph.id).filter_by(
-            site_id=arrival.site_id, sop_instance_uid=arrival.sop_instance_uid
-        )
-        # A whole file may follow one that was cut short.
-        if db.scalar(same_uid.where(Photograph.refusal.is_(None)).limit(1)):
-            return "A different file with the same SOPInstanceUID is already here."
+    if arrival.sop_instance_uid and (arrival.site_id, storable(arrival.sop_instance_uid)) in known.uids:
+        return "A different file with the same SOPInstanceUID is already here."
     if arrival.patient_identifier is None:
         return None
     if PLACEHOLDER.fullmatch(arrival.patient_identifier):

@@ -1,6 +1,7 @@
 """A batch's manifest rows, and which file each one means."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -42,45 +43,65 @@ def store(db: Session, user: User, batch: Batch, line: Line, manifest: Manifest)
     batch.manifests += 1
 
 
-def find(db: Session, batch_id: int, name: str, sole_manifest: bool) -> Match | None:
-    by_name = (
-        sa.select(ManifestRow, Line.file)
-        .join(Line, Line.id == ManifestRow.manifest_id)
-        .where(ManifestRow.batch_id == batch_id, ManifestRow.base_name.in_(_base_names(name)))
-    )
-    # By folder first, since an export may call every patient's photographs R.jpg and L.jpg.
-    by_folder = by_name.where(ManifestRow.folder_name.in_({_folder_name(name), ""}))
-    for query in (by_folder, by_name.limit(MOST_NAMESAKES)):
+def find(db: Session, batch_id: int, names: Sequence[str], sole_manifest: bool) -> list[Match | None]:
+    """For each name, the rows that fit it best."""
+
+    def rows_called(names: Sequence[str]) -> sa.Select[ManifestRow, str]:
+        base_names = {base_name for name in names for base_name in _base_names(name)}
+        query = sa.select(ManifestRow, Line.file).join(Line, Line.id == ManifestRow.manifest_id)
+        return query.where(ManifestRow.batch_id == batch_id, ManifestRow.base_name.in_(base_names))
+
+    def best(name: str, rows: Iterable[tuple[ManifestRow, str]]) -> Match | None:
         fits: dict[tuple[int, ...], list[ManifestRow]] = defaultdict(list)
-        for row, manifest_name in db.execute(query):
+        for row, manifest_name in rows:
             if fit := _fit(name, manifest_name, row.file, sole_manifest):
                 fits[fit].append(row)
-        if fits:
-            return Match(fits[max(fits)], exact=bool(max(fits)[0]))
-    return None
+        return Match(fits[max(fits)], exact=bool(max(fits)[0])) if fits else None
+
+    # By folder first, since an export may call every patient's photographs R.jpg and L.jpg.
+    in_folders = ManifestRow.folder_name.in_({"", *map(_folder_name, names)})
+    near = db.execute(rows_called(names).where(in_folders)).all()
+    matches = []
+    for name in names:
+        bases, folders = _base_names(name), (_folder_name(name), "")
+        its_own = [(row, file) for row, file in near if row.base_name in bases and row.folder_name in folders]
+        matches.append(
+            best(name, its_own) or best(name, db.execute(rows_called([name]).limit(MOST_NAMESAKES)))
+        )
+    return matches
+
+
+def afresh(db: Session, matches: Sequence[Match | None]) -> list[Match | None]:
+    """With their rows as they are in this transaction, which has locked the batch."""
+    ids = [row.id for match in matches if match for row in match.rows]
+    rows = (
+        {row.id: row for row in db.scalars(sa.select(ManifestRow).where(ManifestRow.id.in_(ids)))}
+        if ids
+        else {}
+    )
+    return [match and Match([rows[row.id] for row in match.rows], match.exact) for match in matches]
 
 
 def contest(db: Session, user: User, match: Match, line: Line) -> str | None:
     """Why the file cannot have its row, if another has it. That other may be the wrong one too."""
-    row = db.get_one(ManifestRow, match.rows[0].id)
-    rival = db.get(Line, row.line_id) if row.line_id else None
+    row = match.rows[0]
+    rival = row.line
     if rival is None or rival.sha256 in (None, line.sha256):
         return None
     if rival.file != line.file and without_extension(rival.file) == without_extension(line.file):
         return None  # one photograph in two formats
     doubt = CONTESTED.format(row.number)
+    db.flush()  # the rival may have come in the same request
     if rival.photograph_id and rival.status == "accepted" and match.exact >= row.exact:
         rival.reason = doubt
         report_mistake(db, user, rival.photograph_id, "patient", doubt)
     return None if match.exact > row.exact else doubt
 
 
-def tick_off(db: Session, match: Match, line: Line) -> None:
-    free = ManifestRow.line_id.is_(None) | ~ManifestRow.exact & sa.literal(match.exact)
-    rows = ManifestRow.id.in_([row.id for row in match.rows])
-    db.connection().execute(
-        sa.update(ManifestRow).where(rows, free).values(line_id=line.id, exact=match.exact)
-    )
+def tick_off(match: Match, line: Line) -> None:
+    for row in match.rows:
+        if row.line is None or match.exact > row.exact:
+            row.line, row.exact = line, match.exact
 
 
 def _path(name: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Taking files in. The object is stored first, then everything about it commits at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,20 +8,22 @@ from functools import partial
 from typing import IO
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
 
-from rimscreen.accounts.tables import Site, User
+from rimscreen.accounts.tables import User
 from rimscreen.analysis.keys import original_key
 from rimscreen.audit.actions import record
-from rimscreen.database import lock, now
+from rimscreen.database import now
 from rimscreen.intake import actions, limits, manifest_rows, queries
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.arrivals import Arrival, examine, spooled
+from rimscreen.intake.dates import DateOrder
+from rimscreen.intake.known import Known
 from rimscreen.intake.manifests import Manifest, read_manifest
 from rimscreen.intake.names import is_archive, is_manifest
 from rimscreen.intake.patterns import Pattern
+from rimscreen.intake.receipts import Writing, check_open, writing
 from rimscreen.intake.tables import Batch, Line, LineKind, LineStatus, ManifestRow
-from rimscreen.problems import Conflict, Problem, Unavailable
+from rimscreen.problems import Problem, Unavailable
 from rimscreen.programme import Programme
 from rimscreen_models.dicom import NotAPhotograph
 from rimscreen_models.limits import check_bytes
@@ -51,12 +53,18 @@ class Reception:
         self.manifests = batch.manifests
 
     def receive(self, sent: Sent) -> Line:
-        _check_open(self.batch)
+        check_open(self.batch)
         if is_manifest(sent.name) and not is_clutter(sent.name):
             return self.receive_manifest(sent)
         if is_archive(sent.name) and not is_clutter(sent.name):
             return self._receive_archive(sent)
-        return self._receive_file(sent)
+        return self._receive_files([sent])[0]
+
+    def receive_parcel(self, files: Sequence[Sent]) -> list[Line]:
+        check_open(self.batch)
+        if any((is_manifest(one.name) or is_archive(one.name)) and not is_clutter(one.name) for one in files):
+            raise Problem("Send a manifest or a ZIP by itself.")
+        return self._receive_files(files)
 
     def receive_manifest(self, sent: Sent) -> Line:
         """One that cannot be read is an error, so that the sender stops before its files go unidentified."""
@@ -70,15 +78,16 @@ class Reception:
             order = queries.date_order(db)
         manifest = read_manifest(data, order)
 
-        def store(db: Session, batch: Batch, line: Line) -> None:
-            db.add(line)
-            db.flush()
-            manifest_rows.store(db, self.user, batch, line, manifest)
-            record(db, self.user, "manifest_read", batch_id=batch.id, rows=len(manifest.rows))
-
-        line = self._commit(self._line(sent, "skipped", _describe(manifest), "manifest"), store)
+        line = self._line(sent, "skipped", _describe(manifest), "manifest")
+        with self._receipt([line]) as receipt:
+            if receipt.takes(line):
+                db = receipt.db
+                receipt.add(line)
+                db.flush()
+                manifest_rows.store(db, self.user, receipt.batch, line, manifest)
+                record(db, self.user, "manifest_read", batch_id=self.batch.id, rows=len(manifest.rows))
         self.manifests += 1
-        return line
+        return receipt.lines[0]
 
     def note_unsent(self, name: str, size: int | None, key: str | None) -> Line:
         def refuse() -> AbstractContextManager[IO[bytes]]:
@@ -88,35 +97,40 @@ class Reception:
 
         return self.receive(Sent(name, refuse, size, key))
 
-    def _receive_file(self, sent: Sent) -> Line:
+    def _receive_files(self, files: Sequence[Sent]) -> list[Line]:
+        """They commit together, which costs little more than one alone."""
+        said = self._said_of([sent.name for sent in files])
+        lines = [self._store(sent, arrival) for sent, (arrival, _) in zip(files, said, strict=True)]
+        with self._receipt(lines) as receipt:
+            known = Known(receipt.db, [arrival for arrival, _ in said])
+            matches = manifest_rows.afresh(receipt.db, [match for _, match in said])
+            for line, (arrival, _), match in zip(lines, said, matches, strict=True):
+                if receipt.takes(line):
+                    if line.status == "accepted":
+                        actions.admit(known, self.user, receipt.batch, line, arrival, match)
+                    receipt.add(line)
+                    if match and not is_clutter(line.file):
+                        manifest_rows.tick_off(match, line)
+        if any(line.photograph_id for line in receipt.lines):
+            self.programme.broker.wake_workers()
+        return receipt.lines
+
+    def _store(self, sent: Sent, arrival: Arrival) -> Line:
         if is_clutter(sent.name):
-            return self._commit(self._line(sent, "skipped", "A file that the operating system made."))
-        arrival, match = self._said_of(sent.name)
-        status: LineStatus = "accepted"
+            return self._line(sent, "skipped", "A file that the operating system made.")
         try:
             if is_archive(sent.name):
                 raise Refused("It is a ZIP inside a ZIP. Send it by itself.")
             with sent.open() as stream, spooled(stream, sent.size) as file:
                 examine(arrival, file)
                 self.programme.objects.put(original_key(arrival.sha256), file)
-            reason = arrival.remark
+            line = self._line(sent, "accepted", arrival.remark)
         except Refused as refusal:
-            status, reason = "skipped" if isinstance(refusal, NotAPhotograph) else "refused", str(refusal)
-        line = self._line(sent, status, reason)
+            line = self._line(
+                sent, "skipped" if isinstance(refusal, NotAPhotograph) else "refused", str(refusal)
+            )
         line.site_id = arrival.site_id
         line.patient_identifier = arrival.patient_identifier and arrival.patient_identifier[:255]
-
-        def admit(db: Session, batch: Batch, line: Line) -> None:
-            if status == "accepted":
-                actions.admit(db, self.user, batch, line, arrival, match)
-            if match:
-                db.add(line)
-                db.flush()
-                manifest_rows.tick_off(db, match, line)
-
-        line = self._commit(line, admit)
-        if line.photograph_id:
-            self.programme.broker.wake_workers()
         return line
 
     def _receive_archive(self, sent: Sent) -> Line:
@@ -163,13 +177,23 @@ class Reception:
                 raise
             except Problem as problem:
                 raise Refused(f"{problem} None of the ZIP's files was taken.") from None
-        for member in waiting:
-            if member not in manifests:
-                self._receive_file(member)
+        files = [member for member in waiting if member not in manifests]
+        for start in range(0, len(files), limits.MAX_FILES_IN_PARCEL):
+            self._receive_files(files[start : start + limits.MAX_FILES_IN_PARCEL])
         return len(members)
 
-    def _said_of(self, name: str) -> tuple[Arrival, manifest_rows.Match | None]:
-        batch, eye, match, named = self.batch, eye_from_name(name), None, None
+    def _said_of(self, names: Sequence[str]) -> list[tuple[Arrival, manifest_rows.Match | None]]:
+        matches: Sequence[manifest_rows.Match | None] = [None] * len(names)
+        with self.database.read() as db:
+            order = queries.date_order(db) if self.batch.pattern else None
+            if self.manifests:
+                matches = manifest_rows.find(db, self.batch.id, names, self.manifests == 1)
+        return [
+            (self._arrival(name, order, match), match) for name, match in zip(names, matches, strict=True)
+        ]
+
+    def _arrival(self, name: str, order: DateOrder | None, match: manifest_rows.Match | None) -> Arrival:
+        batch, eye, named = self.batch, eye_from_name(name), None
         arrival = Arrival(
             site_id=batch.site_id,
             patient_identifier=batch.patient_identifier,
@@ -177,11 +201,10 @@ class Reception:
             eye=eye,
             eye_source="name" if eye else None,
         )
-        with self.database.read() as db:
-            if batch.pattern and (named := Pattern(batch.pattern).read(name, queries.date_order(db))):
-                arrival.add_name(named)
-            if self.manifests and (match := manifest_rows.find(db, batch.id, name, self.manifests == 1)):
-                arrival.add_row(match.rows[0])
+        if batch.pattern and (named := Pattern(batch.pattern).read(name, order)):
+            arrival.add_name(named)
+        if match:
+            arrival.add_row(match.rows[0])
         if match and len({_facts(row) for row in match.rows}) > 1:
             numbers = " and ".join(str(row.number) for row in match.rows[:2])
             arrival.contradiction = f"Rows {numbers} of the manifest both fit this file, and they differ."
@@ -189,7 +212,7 @@ class Reception:
             arrival.remark = "The manifest has no row for this file."
         elif batch.pattern and not (named or match):
             arrival.remark = "The file's name does not fit the pattern."
-        return arrival, match
+        return arrival
 
     def _line(self, sent: Sent, status: LineStatus, reason: str | None, kind: LineKind = "file") -> Line:
         return Line(
@@ -203,36 +226,14 @@ class Reception:
             patient_identifier=self.batch.patient_identifier,
         )
 
-    def _commit(self, line: Line, fill_in: Callable[[Session, Batch, Line], None] | None = None) -> Line:
-        with self.database.write() as db:
-            # One file at a time for each site, so that two uploads cannot both add a patient or photograph.
-            lock(db, Site, Site.id == line.site_id)
-            (batch,) = lock(db, Batch, Batch.id == line.batch_id)
-            if line.key and (first := db.scalar(sa.select(Line).filter_by(batch_id=batch.id, key=line.key))):
-                if first.file != line.file.replace("\0", "\ufffd") or first.site_id != line.site_id:
-                    raise Conflict("Another file in this batch was sent with the same Idempotency-Key.")
-                return first
-            _check_open(batch)
-            if fill_in:
-                fill_in(db, batch, line)
-            batch.received += 1
-            batch.active_at = now()
-            db.add(line)
-            db.flush()
-            details = {"batch_id": batch.id, "line_id": line.id, "photograph_id": line.photograph_id}
-            record(db, self.user, "file_received", None, status=line.status, **details)
-        return line
+    def _receipt(self, lines: Sequence[Line]) -> AbstractContextManager[Writing]:
+        return writing(self.database, self.user, lines)
 
-
-def _check_open(batch: Batch) -> None:
-    if batch.closed_at:
-        raise Conflict(
-            f"The batch is {'cancelled' if batch.cancelled else 'closed'}. Send the file in a new one."
-        )
-    if batch.received >= limits.MAX_FILES:
-        raise Conflict(
-            f"The batch has reached its limit of {limits.MAX_FILES:,} files. Send the rest in another."
-        )
+    def _commit(self, line: Line) -> Line:
+        with self._receipt([line]) as receipt:
+            if receipt.takes(line):
+                receipt.add(line)
+        return receipt.lines[0]
 
 
 def _facts(row: ManifestRow) -> tuple[object, ...]:

@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 
 from rimscreen.client import Client
 from rimscreen.intake.archives import Archive
+from rimscreen.intake.limits import MAX_FILES_IN_PARCEL, MAX_PARCEL_BYTES
 from rimscreen.intake.names import is_archive
+from rimscreen.intake.parcels import Label, wrap
 from rimscreen.problems import Problem
 from rimscreen.settings import Settings
 from rimscreen_models.names import is_clutter
@@ -22,9 +25,13 @@ from rimscreen_models.progress import counting
 from rimscreen_models.results import Refused
 from rimscreen_models.table import Result, shown
 
-FILES_AT_ONCE = 3
+REQUESTS_AT_ONCE = 3
+BYTES_IN_PARCEL = MAX_PARCEL_BYTES // 2  # which leaves room for the names
 SECONDS_OF_SILENCE = 60
 STATUSES = ("accepted", "duplicate", "refused", "held", "skipped")
+BYTES = {"Content-Type": "application/octet-stream"}
+
+Keyed = tuple[str, Path]
 
 
 class Sender:
@@ -47,9 +54,10 @@ class Sender:
         for number, manifest in enumerate(manifests):
             self._send_manifest(f"manifest-{number}", manifest)
         loose = [(str(key), path) for key, path in enumerate(files) if not is_archive(path.name)]
-        with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             try:
-                for _ in counting(pool.map(lambda one: self._send_file(*one), loose), "Sending", len(loose)):
+                sent = chain.from_iterable(pool.map(self._send_together, _in_parcels(loose)))
+                for _ in counting(sent, "Sending", len(loose)):
                     pass
             finally:
                 pool.shutdown(cancel_futures=True)
@@ -122,6 +130,19 @@ class Sender:
             raise Problem(f"{shown(path)}: {cause} No photograph was sent.") from None
         print(f"{line['file']}: {line['reason']}", file=sys.stderr)
 
+    def _send_together(self, files: list[Keyed]) -> list[Keyed]:
+        parcel, room = [], BYTES_IN_PARCEL
+        for key, path in files:
+            data = _read_if_small(path, room)
+            if data is None:
+                self._send_file(key, path)
+            else:
+                parcel.append((Label(file=shown(path), size=len(data), key=key), data))
+                room -= len(data)
+        if parcel:
+            self.client.call("POST", f"{self.path}/parcel", data=wrap(parcel), headers=BYTES)
+        return files
+
     def _send_file(self, key: str, path: Path) -> Any:
         try:
             file = path.open("rb")
@@ -146,8 +167,7 @@ class Sender:
         return answer.result()
 
     def _post(self, action: str, key: str, path: Path, file: IO[bytes], slow: bool = False) -> Any:
-        name = quote(shown(path))
-        headers = {"File-Name": name, "Idempotency-Key": key, "Content-Type": "application/octet-stream"}
+        headers = BYTES | {"File-Name": quote(shown(path)), "Idempotency-Key": key}
         return self.client.call("POST", f"{self.path}/{action}", slow=slow, data=file, headers=headers)
 
     def _report_unsent(self, key: str, path: Path, size: int | None) -> Any:
@@ -161,6 +181,28 @@ def names_in(path: Path) -> list[str]:
         with suppress(OSError, Refused), path.open("rb") as file:
             return [f"{shown(path)}/{member.filename}" for member in Archive(file).members]
     return [shown(path)]
+
+
+def _in_parcels(files: Sequence[Keyed]) -> Iterator[list[Keyed]]:
+    parcel: list[Keyed] = []
+    room = BYTES_IN_PARCEL
+    for key, path in files:
+        size = 0
+        with suppress(OSError):
+            size = path.stat().st_size
+        if parcel and (size > room or len(parcel) == MAX_FILES_IN_PARCEL):
+            yield parcel
+            parcel, room = [], BYTES_IN_PARCEL
+        parcel.append((key, path))
+        room -= size
+    yield parcel
+
+
+def _read_if_small(path: Path, room: int) -> bytes | None:
+    with suppress(OSError):
+        if path.stat().st_size <= room:
+            return path.read_bytes()
+    return None
 
 
 def _follow(answer: Future[Any], doing: str, total: int, look: Callable[[], int]) -> None:

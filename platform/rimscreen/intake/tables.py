@@ -86,6 +86,8 @@ class ManifestRow(Table):
     line_id: Mapped[int | None] = mapped_column(ForeignKey("receipt_lines.id"), index=True)
     exact: Mapped[bool] = mapped_column(default=False)
 
+    line: Mapped[Line | None] = relationship(foreign_keys=line_id)
+
 
 class DateSetting(Table):
     """How the programme reads 01/02/2024. The latest row holds."""

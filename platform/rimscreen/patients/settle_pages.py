@@ -1,7 +1,7 @@
 from typing import Literal
 
 from apiflask import APIBlueprint
-from flask import redirect, render_template, request, url_for
+from flask import render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_settle_identities
@@ -21,12 +21,6 @@ UNDOABLE = "You can undo this under Failsafe, Changes."
 
 class Place(api.Place):
     patient_id: str | None = None  # a form leaves out what is empty
-
-
-@blueprint.get("/settle")
-@requires(may_settle_identities)
-def index() -> ResponseReturnValue:
-    return redirect(url_for("failsafe.show", name="held"))
 
 
 @blueprint.get("/failsafe/changes")

@@ -20,9 +20,14 @@ class Evidence:
 
 
 def evidence_of(db: Session, study_id: int) -> Evidence:
+    return evidence_of_each(db, [study_id])[study_id]
+
+
+def evidence_of_each(db: Session, study_ids: list[int]) -> dict[int, Evidence]:
     rows = db.execute(
         sa.select(
             Placement.id,
+            Placement.study_id,
             Placement.eye,
             Analysis.id.label("analysis_id"),
             Analysis.eye.label("analysed_as"),
@@ -31,11 +36,12 @@ def evidence_of(db: Session, study_id: int) -> Evidence:
             Analysis.assessment["flags"].label("flags"),
         )
         .outerjoin(Analysis, Analysis.photograph_id == Placement.photograph_id)
-        .where(Placement.study_id == study_id, Placement.replaced_at.is_(None))
+        .where(Placement.study_id.in_(study_ids), Placement.replaced_at.is_(None))
         .order_by(Analysis.id)
     )
-    evidence = Evidence()
+    each = {study_id: Evidence() for study_id in study_ids}
     for latest in {row.id: row for row in rows}.values():
+        evidence = each[latest.study_id]
         if latest.eye:
             evidence.photographed.add(latest.eye)
         if latest.analysis_id:
@@ -46,4 +52,4 @@ def evidence_of(db: Session, study_id: int) -> Evidence:
         # A score made for the other eye no longer vouches for this one.
         if latest.suggestion != "no_refer" or latest.flags or latest.analysed_as != latest.eye:
             evidence.doubtful = True
-    return evidence
+    return each

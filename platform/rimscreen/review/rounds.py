@@ -4,15 +4,15 @@ import random
 from datetime import timedelta
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from rimscreen.audit.actions import Actor, record
 from rimscreen.audit.tables import EventKind
 from rimscreen.database import now
 from rimscreen.failsafe.tables import FollowUp, LookBack, LookBackStudy
 from rimscreen.review.entries import EYES
-from rimscreen.review.evidence import evidence_of
-from rimscreen.review.protocols import rules_in_force
+from rimscreen.review.evidence import Evidence, evidence_of_each
+from rimscreen.review.protocols import Rules, rules_in_force
 from rimscreen.review.tables import Decision, Flag, Grade, Grading, Review
 from rimscreen.studies.tables import Outcome, Placement, Round, Study
 
@@ -21,8 +21,25 @@ HEAD_START = timedelta(days=2)  # in the queue, at a risk of 1
 chance = random.SystemRandom()  # forked processes must not draw the same sample
 
 
-def start_round(
-    db: Session, actor: Actor, study: Study, placement_ids: list[int], look_back: LookBack | None = None
+def start_rounds(
+    db: Session, actor: Actor, due: dict[Study, list[int]], look_back: LookBack | None = None
+) -> None:
+    """Each study's, pinned to its placements. First rounds take a fixed number of queries between them."""
+    rules, homes = rules_in_force(db), _graded_homes(db, list(due))
+    evidence = evidence_of_each(db, [study.id for study in due])
+    for study, placement_ids in due.items():
+        _start_round(db, actor, study, placement_ids, look_back, rules, evidence[study.id], homes[study.id])
+
+
+def _start_round(
+    db: Session,
+    actor: Actor,
+    study: Study,
+    placement_ids: list[int],
+    look_back: LookBack | None,
+    rules: Rules,
+    evidence: Evidence,
+    homes: set[int],
 ) -> None:
     cut_short = end_waiting(db, [study.id]) if study.round_number else []
     for_new_photographs = look_back is None
@@ -35,7 +52,6 @@ def start_round(
     db.add(Round(study_id=study.id, number=study.round_number, placement_ids=placement_ids))
     record(db, actor, "round_started", study.id, round=study.round_number)
 
-    rules, evidence, homes = rules_in_force(db), evidence_of(db, study.id), _graded_homes(db, study)
     doubtful = evidence.doubtful or study.outcome == "refer" or _was_ever_suspected(db, homes)
     low_risk = not doubtful and evidence.scored == set(EYES) and evidence.risk < rules.triage_risk
     triaged = rules.name == "triage" and low_risk and look_back is None
@@ -113,11 +129,18 @@ def _end_follow_up(db: Session, study: Study, which: sa.ColumnElement[bool]) -> 
     db.execute(current.where(which).values(ended_at=now()))
 
 
-def _graded_homes(db: Session, study: Study) -> set[int]:
+def _graded_homes(db: Session, studies: list[Study]) -> dict[int, set[int]]:
     """What graders saw follows a photograph, so these are all the studies where they may have seen one."""
-    photographs = sa.select(Placement.photograph_id).filter_by(study_id=study.id, replaced_at=None)
-    homes = set(db.scalars(sa.select(Placement.study_id).where(Placement.photograph_id.in_(photographs))))
-    return set() if study.round_number == 1 and homes == {study.id} else homes
+    ever = aliased(Placement)
+    homes: dict[int, set[int]] = {study.id: set() for study in studies}
+    for study_id, home in db.execute(
+        sa.select(Placement.study_id, ever.study_id)
+        .join(ever, ever.photograph_id == Placement.photograph_id)
+        .where(Placement.study_id.in_(homes), Placement.replaced_at.is_(None))
+    ):
+        homes[study_id].add(home)
+    unseen = [study.id for study in studies if not study.round_number and homes[study.id] == {study.id}]
+    return homes | {study_id: set() for study_id in unseen}
 
 
 def _was_urgent(db: Session, homes: set[int]) -> bool:

@@ -14,7 +14,7 @@ from rimscreen.database import lock, now
 from rimscreen.intake.tables import Batch
 from rimscreen.patients.moves import Move, Moves
 from rimscreen.patients.tables import Change
-from rimscreen.review.rounds import end_waiting, start_round
+from rimscreen.review.rounds import end_waiting, start_rounds
 from rimscreen.review.tables import Flag
 from rimscreen.studies import retakes
 from rimscreen.studies.tables import EyeSource, Photograph, Placement, Round, Study
@@ -109,9 +109,10 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         pinned.update(
             db.execute(sa.select(Study.id, Round.placement_ids).join(Round, latest).where(locked)).all()
         )
-    for study in ready:
-        if placements[study.id] != pinned.get(study.id):
-            start_round(db, actor, study, placements[study.id])
+    if due := {
+        study: placements[study.id] for study in ready if placements[study.id] != pinned.get(study.id)
+    }:
+        start_rounds(db, actor, due)
 
 
 def _join_retakes(db: Session, actor: Actor, studies: Sequence[Study]) -> bool:

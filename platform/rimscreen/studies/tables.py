@@ -93,6 +93,7 @@ class Placement(Table):
     replaced_at: Mapped[datetime | None]
 
     photograph: Mapped[Photograph] = relationship()
+    study: Mapped["Study"] = relationship()
 
 
 class Round(Table):

@@ -1,0 +1,38 @@
+"""Fetching and decoding the next photographs while the networks are busy with the last."""
+
+import io
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from rimscreen.analysis.jobs import Claimed
+from rimscreen.analysis.keys import original_key, picture_key
+from rimscreen.objects import Objects
+from rimscreen_models.pictures import Picture, decode
+from rimscreen_workers.pictures import pictures_of
+
+Group = dict[Claimed, Future[Picture]]
+
+
+def fetched(objects: Objects, claimed: Sequence[Claimed], size: int, threads: int) -> Generator[Group]:
+    """In groups of `size`. Only one group is fetched ahead, which bounds the memory."""
+    pool = ThreadPoolExecutor(threads)
+    groups: deque[Group] = deque()
+    try:
+        for start in range(0, len(claimed), size):
+            some = claimed[start : start + size]
+            groups.append({job: pool.submit(_fetch, objects, job.sha256) for job in some})
+            if len(groups) > 1:
+                yield groups.popleft()
+        yield from groups
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _fetch(objects: Objects, sha256: str) -> Picture:
+    original = objects.get(original_key(sha256))
+    picture = decode(original)
+    # First, so that graders can see a photograph on which the model fails.
+    for size, jpeg in pictures_of(original, picture):
+        objects.put(picture_key(sha256, size), io.BytesIO(jpeg))
+    return picture
