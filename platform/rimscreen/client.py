@@ -10,6 +10,7 @@ from rimscreen.problems import Problem
 from rimscreen.settings import Settings
 
 SECONDS_TO_CONNECT, SECONDS_TO_ANSWER = 5, 120
+RETRIES = 10
 
 
 class Client:
@@ -26,7 +27,7 @@ class Client:
     def ride_out_outages(self) -> None:
         """From now on, retry for about a minute. Only for calls that do no harm if made twice."""
         retry = Retry(
-            total=10,
+            total=RETRIES,
             backoff_factor=0.5,
             backoff_max=10,
             status_forcelist=[502, 503, 504],

@@ -13,6 +13,14 @@ from rimscreen.problems import Problem, Unavailable
 from rimscreen.settings import Settings
 
 MAX_ID = 2**31 - 1
+SECONDS_A_WRITER_MAY_IDLE = 30
+# So that a server whose machine has vanished is an outage within half a minute, and not after hours.
+POSTGRESQL_TIMEOUTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+}
 
 
 def now() -> datetime:
@@ -78,7 +86,7 @@ class Database:
         try:
             self.engine = sa.create_engine(
                 url,
-                connect_args={"timeout": 30, "isolation_level": None} if embedded else {"connect_timeout": 5},
+                connect_args={"timeout": 30, "isolation_level": None} if embedded else POSTGRESQL_TIMEOUTS,
                 pool_pre_ping=not embedded,
                 # A request may hold two connections, one to read and one to write. Each is made when needed.
                 pool_size=10,
@@ -90,6 +98,9 @@ class Database:
         if embedded:
             sa.event.listen(self.engine, "connect", _set_up_sqlite)
             sa.event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            sa.event.listen(self.engine, "begin", _begin_postgresql)
+            sa.event.listen(self.engine, "handle_error", _as_outage)
         self.writer = self.engine.execution_options(writes=True)
 
     def read(self) -> Session:
@@ -131,3 +142,17 @@ def _begin_sqlite(connection: sa.Connection) -> None:
     # A transaction that reads and then writes fails at once unless it took the lock at its start.
     if connection.get_execution_options().get("writes"):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _begin_postgresql(connection: sa.Connection) -> None:
+    # Or a process that is paused, or cut off, would keep its locks for ever.
+    if connection.get_execution_options().get("writes"):
+        limit = f"'{SECONDS_A_WRITER_MAY_IDLE}s'"
+        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {limit}")
+
+
+def _as_outage(fault: sa.engine.ExceptionContext) -> BaseException | None:
+    """A lost connection is an `OperationalError`, whatever reason the server gave."""
+    if fault.is_disconnect and fault.sqlalchemy_exception and not fault.is_pre_ping:
+        return sa.exc.OperationalError(None, None, fault.original_exception, connection_invalidated=True)
+    return None

@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO, Protocol, cast
 from urllib.parse import unquote
@@ -18,6 +19,7 @@ from rimscreen.problems import NotFound, Unavailable
 from rimscreen.settings import Settings
 
 CHUNK_BYTES = 1 << 20
+SECONDS_TO_WRITE = 3600
 MISSING = "The file is not in the object store."
 
 
@@ -37,6 +39,9 @@ class Objects(Protocol):
     def prepare(self) -> None:
         """Makes the folder or bucket if need be, and so shows that the store can be reached."""
 
+    def tidy(self) -> None:
+        """Removes what a killed process left half written."""
+
 
 def open_objects(settings: Settings) -> Objects:
     return Bucket(settings.s3_url) if settings.s3_url else Folder(settings.in_data("objects"))
@@ -44,14 +49,15 @@ def open_objects(settings: Settings) -> Objects:
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.partials = root, root / "partial"
 
     def put(self, key: str, file: IO[bytes]) -> None:
         path = self.root / key
         file.seek(0)
         with self._outages():
             path.parent.mkdir(parents=True, exist_ok=True)
-            descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+            self.partials.mkdir(exist_ok=True)
+            descriptor, partial = tempfile.mkstemp(dir=self.partials, suffix=".partial")
             try:
                 with os.fdopen(descriptor, "wb") as out:
                     shutil.copyfileobj(file, out)
@@ -98,6 +104,13 @@ class Folder:
     def prepare(self) -> None:
         with self._outages():
             self.root.mkdir(exist_ok=True)
+
+    def tidy(self) -> None:
+        with self._outages():
+            for path in self.partials.glob("*"):
+                with suppress(FileNotFoundError):
+                    if path.stat().st_mtime < time.time() - SECONDS_TO_WRITE:
+                        path.unlink()
 
     @contextmanager
     def _outages(self) -> Iterator[None]:
@@ -152,6 +165,9 @@ class Bucket:
         with self._outages():
             if not self.client.bucket_exists(bucket_name=self.name):
                 self.client.make_bucket(bucket_name=self.name)
+
+    def tidy(self) -> None:
+        """A bucket shows no object until it is whole."""
 
     @contextmanager
     def _outages(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from rimscreen_models.analyser import Analyser
 from rimscreen_models.bundle import Bundle
 from tests.needs import program
 from tests.service.clinic import Clinic
+from tests.service.faults import Drill
 from tests.service.servers import PATIENCE, Installation, Services
 
 
@@ -50,6 +51,13 @@ def admin(clinic):
 def installation(settings, tmp_path):
     with Installation(settings, tmp_path) as installation:
         yield installation
+
+
+@pytest.fixture
+def drill(clinic, admin, installation):
+    yield Drill(installation, clinic, admin)
+    for gate in ("web", "worker"):  # so that a failed test's processes can stop
+        (installation.folder / f"{gate}.open").touch()
 
 
 @pytest.fixture(scope="module")

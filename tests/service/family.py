@@ -18,6 +18,12 @@ def family(pid):
     return [pid, *(member for child in children(pid) for member in family(child))]
 
 
+def is_alive(pid):
+    with suppress(OSError):
+        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    return False
+
+
 def part(pid, module):
     """The child of a `rimscreen` command that runs `python -m MODULE`."""
     (child,) = (one for one in children(pid) if module.encode() in Path(f"/proc/{one}/cmdline").read_bytes())

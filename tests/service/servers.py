@@ -67,7 +67,7 @@ class Server:
 
 
 class Services(ExitStack):
-    def start(self):
+    def start(self, minio_data="minio"):
         folder = Path(tempfile.mkdtemp(prefix="rimscreen-services-"))
         self.callback(shutil.rmtree, folder, ignore_errors=True)
         self.numbers = itertools.count(1)
@@ -92,7 +92,7 @@ class Services(ExitStack):
             cwd=folder,
         )
         self.minio = Server(
-            ["minio", "server", "minio", "--address", f"127.0.0.1:{self.minio_port}"],
+            ["minio", "server", minio_data, "--address", f"127.0.0.1:{self.minio_port}"],
             lambda: requests.get(f"http://127.0.0.1:{self.minio_port}/minio/health/cluster").ok,
             cwd=folder,
             env={
@@ -150,22 +150,21 @@ class Installation(ExitStack):
         assert not check or done.returncode == 0, done.stderr
         return done
 
-    def start(self, *arguments):
+    def start(self, *arguments, **streams):
         with self.log.open("a") as log:
             process = subprocess.Popen(
                 [self.command, *map(str, arguments)],
                 env=self.environment,
                 cwd=self.folder,
-                stdout=log,
-                stderr=log,
+                **{"stdout": log, "stderr": log} | streams,
             )
         self.callback(process.wait)
         self.callback(process.terminate)
         return process
 
-    def serve(self, *arguments):
+    def serve(self, *arguments, port=None):
         """Starts `serve`, or another command that listens, and points the client commands at it."""
-        port = free_port()
+        port = self.port = port or free_port()
         self.url = self.environment["RIMSCREEN_URL"] = f"http://127.0.0.1:{port}"
         process = self.start(*arguments or ("serve", "--jobs", 1), "--port", port)
         eventually(lambda: process.poll() is not None or requests.get(f"{self.url}/healthz", timeout=5).ok)

@@ -131,7 +131,7 @@ def _lease_kept(database: Database, token: str) -> Iterator[None]:
                 with database.write() as db:
                     jobs.renew(db, token)
             except OperationalError as outage:
-                log.warning("Cannot renew a lease: %s", outage.orig)
+                log.warning("Cannot renew a lease: %s", outage)
 
     threading.Thread(target=renew, daemon=True).start()
     try:

@@ -25,7 +25,9 @@ def save_readings(programme: Programme, readings: Mapping[jobs.Claimed, Reading]
         photograph_ids = [job.photograph_id for job in held]
         placements = jobs.lock_studies_of(db, photograph_ids)
         versions = sa.select(Analysis.photograph_id, Analysis.model)
-        analysed = set(db.execute(versions.where(Analysis.photograph_id.in_(photograph_ids))).tuples())
+        analysed: set[tuple[int, str]] = set(
+            db.execute(versions.where(Analysis.photograph_id.in_(photograph_ids)))
+        )
         rescores = {job.rescore_id: db.get_one(Rescore, job.rescore_id) for job in held if job.rescore_id}
         study_ids = []
         for job in held:

@@ -85,9 +85,14 @@ def count_crash(db: Session, actor: Actor, job: Job, reason: str = CRASHED) -> N
         refresh(db, actor, Study.id == placement.study_id)
 
 
-def free_expired(db: Session) -> None:
-    for job in lock(db, Job, Job.state == "running", Job.leased_until < now()):
-        count_crash(db, "sweeper", job)
+def free_expired(database: Database) -> None:
+    expired = (Job.state == "running") & (Job.leased_until < now())
+    with database.read() as db:
+        if not db.scalar(sa.select(sa.exists().where(expired))):
+            return
+    with database.write() as db:
+        for job in lock(db, Job, expired):
+            count_crash(db, "sweeper", job)
 
 
 def lock_studies_of(db: Session, photograph_ids: list[int]) -> dict[int, Placement]:

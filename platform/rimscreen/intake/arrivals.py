@@ -99,17 +99,22 @@ def spooled(
     """The stream as a file that can be read twice. A large one goes to disk."""
     if size:
         check(size)
-    with SpooledTemporaryFile(8 * CHUNK) as file:
+    file = SpooledTemporaryFile(8 * CHUNK)  # noqa: SIM115
+    try:
         while chunk := stream.read(CHUNK):
             try:
                 file.write(chunk)
+                file.flush()
             except OSError as error:
-                raise Unavailable(f"The server cannot store the file: {error.strerror}.") from error
+                raise Unavailable(f"Cannot keep an upload in TMPDIR: {error.strerror}.") from error
             check(file.tell())
         if size and file.tell() < size:
             raise Problem("The connection dropped before the whole file arrived. Send it again.")
         check(file.tell())
         yield file
+    finally:
+        with suppress(OSError):  # on a full disk, closing tries the last write again
+            file.close()
 
 
 def examine(arrival: Arrival, file: IO[bytes]) -> None:

@@ -1,4 +1,3 @@
-import os
 from typing import Annotated
 
 import typer
@@ -18,14 +17,13 @@ def serve(
     from rimscreen import schema
     from rimscreen.programme import Programme
     from rimscreen.serving import parts
-    from rimscreen.serving.processes import supervise
 
     programme = Programme()
     listener = parts.listen("127.0.0.1", port)
     schema.migrate(programme.database)
     programme.prepare()
-    workers = parts.workers(programme, jobs or min(os.cpu_count() or 1, MOST_JOBS_ON_ONE_MACHINE))
-    supervise([parts.web(programme, listener, processes=1), workers], parts.sweeper(programme))
+    workers = parts.workers(programme, jobs, at_most=MOST_JOBS_ON_ONE_MACHINE)
+    parts.run(programme, parts.web(programme, listener, processes=1), workers)
 
 
 @app.command()
@@ -37,27 +35,26 @@ def web(
     """Run the pages, the API and a sweeper."""
     from rimscreen.programme import Programme
     from rimscreen.serving import parts
-    from rimscreen.serving.processes import supervise
 
     programme = Programme()
     programme.prepare()
-    supervise([parts.web(programme, parts.listen(host, port), processes)], parts.sweeper(programme))
+    parts.run(programme, parts.web(programme, parts.listen(host, port), processes))
 
 
 @app.command()
 def worker(
     jobs: Annotated[
-        int | None, typer.Option(min=1, help="Worker processes.", show_default="all cores")
+        int | None,
+        typer.Option(min=1, help="Worker processes.", show_default="all cores; with CUDA half, up to 8"),
     ] = None,
 ) -> None:
     """Run workers and a sweeper."""
     from rimscreen.programme import Programme
     from rimscreen.serving import parts
-    from rimscreen.serving.processes import supervise
 
     programme = Programme()
     programme.prepare()
-    supervise([parts.workers(programme, jobs or os.cpu_count() or 1)], parts.sweeper(programme))
+    parts.run(programme, parts.workers(programme, jobs))
 
 
 @app.command()

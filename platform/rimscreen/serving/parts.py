@@ -1,22 +1,19 @@
 """The parts of a running installation: web, workers and sweeper."""
 
-import logging
+import os
 import socket
-from collections.abc import Callable
+import threading
 
 import typer
-from sqlalchemy.exc import OperationalError
 
-from rimscreen import features
 from rimscreen.accounts.logins import first_run_link
-from rimscreen.analysis import jobs
-from rimscreen.intake.batches import sweep_batches
-from rimscreen.patients.erasure import dispose
 from rimscreen.problems import Problem
 from rimscreen.programme import Programme
-from rimscreen.serving.processes import Child
+from rimscreen.serving.logs import log_to_stderr
+from rimscreen.serving.processes import Child, supervise
+from rimscreen.serving.sweeper import Sweeper, steps
 
-log = logging.getLogger(__name__)
+MOST_WORKERS_ON_A_GPU = 8
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -42,7 +39,7 @@ def web(programme: Programme, listener: socket.socket, processes: int) -> Child:
     return Child("web", ["rimscreen.web", str(listener.fileno()), str(processes)], listener)
 
 
-def workers(programme: Programme, processes: int) -> Child:
+def workers(programme: Programme, processes: int | None, at_most: int | None = None) -> Child:
     from rimscreen_models.analyser import Analyser
 
     # Workers load the model on first use. A damaged one, or a missing GPU, should stop us now.
@@ -50,32 +47,22 @@ def workers(programme: Programme, processes: int) -> Child:
         Analyser(programme.bundle, device=programme.settings.device)
     except ValueError as error:
         raise Problem(str(error)) from error
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each process that feeds a GPU keeps about two cores busy, and takes its own share of the card's memory.
+    default = min(max(cores // 2, 1), MOST_WORKERS_ON_A_GPU) if programme.settings.device == "cuda" else cores
+    processes = processes or min(default, at_most or default)
     typer.echo(f"Workers: {processes}, with the model {programme.bundle.version}", err=True)
     return Child("workers", ["rimscreen_workers", str(processes)])
 
 
-def sweeper(programme: Programme) -> Callable[[], None]:
-    def sweep_or_log() -> None:
-        try:
-            sweep(programme)
-        except OperationalError as outage:
-            log.warning("The sweeper cannot use the database: %s", outage.orig)
-        except Exception:
-            log.exception("The sweep failed")
-
-    return sweep_or_log
+def run(programme: Programme, *children: Child) -> None:
+    """With a sweeper, until told to stop."""
+    log_to_stderr()
+    threading.Thread(target=Sweeper(programme, steps()).run, daemon=True).start()
+    supervise(children)
 
 
 def sweep(programme: Programme) -> None:
-    """Picks up whatever a crash or a lost message dropped. Any number may run at once."""
-    with programme.database.write() as db:
-        jobs.free_expired(db)
-        waiting = jobs.any_waiting(db)
-    if waiting:
-        programme.broker.wake_workers()
-    sweep_batches(programme.database)
-    jobs.release_overdue(programme.database)
-    programme.broker.tidy()
-    dispose(programme)
-    for feature in features.modules("sweeps"):
-        feature.sweep(programme)
+    """Once, with each step in turn."""
+    for step in steps():
+        step(programme)

@@ -8,12 +8,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from rimscreen.problems import Problem
+from rimscreen.serving.logs import log_to_stderr
 
-SECONDS_BETWEEN_SWEEPS = 3
+SECONDS_BETWEEN_CHECKS = 2
 SECONDS_TO_STOP = 25
 
 log = logging.getLogger(__name__)
@@ -39,36 +39,36 @@ class Child:
         if status is None:
             return
         self.kill()
-        # Killed from outside, it will start again. One that failed by itself would only fail again.
-        if status > 0:
-            raise Problem(f"The {self.name} process failed with status {status}.")
-        log.warning("The %s process stopped. Starting it again.", self.name)
+        # However it ended: one that starts during an outage may fail, and must still outlive it.
+        log.warning("The %s process stopped with status %d. Starting it again.", self.name, status)
         self.start()
+
+    def ask_to_stop(self) -> None:
+        self.process.terminate()
+        if self.listener:  # so that a new connection is refused, and does not wait in vain
+            self.listener.close()
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
 
-def supervise(children: Sequence[Child], sweep: Callable[[], None]) -> None:
+def supervise(children: Sequence[Child]) -> None:
     """Runs until told to stop."""
-    _log_to_stderr()
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     for child in children:
         child.start()
     try:
-        while not stopping.is_set():
+        while not stopping.wait(SECONDS_BETWEEN_CHECKS):
             for child in children:
                 child.keep_running()
-            sweep()
-            stopping.wait(SECONDS_BETWEEN_SWEEPS)
     finally:
         print("Stopping.", file=sys.stderr)
         deadline = time.monotonic() + SECONDS_TO_STOP
         for child in children:
-            child.process.terminate()
+            child.ask_to_stop()
         for child in children:
             with suppress(subprocess.TimeoutExpired):
                 child.process.wait(deadline - time.monotonic())
@@ -82,14 +82,10 @@ def start_as_child() -> None:
         os.read(0, 1)
         end_child()
 
-    _log_to_stderr()
+    log_to_stderr()
     threading.Thread(target=stop_with_parent, daemon=True).start()
 
 
 def end_child() -> None:
     """Ends this child and all that it started. Its parent, if alive, starts another."""
     os.killpg(os.getpid(), signal.SIGKILL)
-
-
-def _log_to_stderr() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")

@@ -14,9 +14,9 @@ sys.argv[1:] = [
     f"--workers={processes}",
     "--threads=8",
     "--timeout=120",
-    "--graceful-timeout=5",
+    "--graceful-timeout=20",
     "--limit-request-field_size=32768",  # a file's name comes in a header
-    "--log-level=warning",
+    "--log-level=error",  # its warnings quote faulty requests
     "--no-control-socket",
     "rimscreen.web.app:create_app()",
 ]

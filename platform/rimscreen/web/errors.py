@@ -39,7 +39,7 @@ def answer_problem(problem: Problem) -> ResponseReturnValue:
 
 def _outage(error: Exception) -> ResponseReturnValue:
     log.warning("A request failed: %s", error)
-    part = "database" if isinstance(error, OperationalError) else "object store"
+    part = "database" if isinstance(error, OperationalError) else "disk or object store"
     return _respond(503, f"The server cannot use its {part} just now. Try again soon.")
 
 

@@ -1,0 +1,69 @@
+"""Picks up whatever a crash or a lost message dropped. Any number of sweepers may run at once."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from sqlalchemy.exc import OperationalError
+
+from rimscreen import features
+from rimscreen.analysis import jobs
+from rimscreen.intake.batches import sweep_batches
+from rimscreen.patients.erasure import dispose
+from rimscreen.problems import Unavailable
+from rimscreen.programme import Programme
+
+SECONDS_BETWEEN_SWEEPS = 3
+SECONDS_FOR_A_STEP = 1  # then the next starts beside it
+
+Step = Callable[[Programme], None]
+
+log = logging.getLogger(__name__)
+
+
+def steps() -> list[Step]:
+    return [
+        lambda programme: jobs.free_expired(programme.database),
+        _wake_workers,
+        lambda programme: sweep_batches(programme.database),
+        lambda programme: jobs.release_overdue(programme.database),
+        lambda programme: programme.broker.tidy(),
+        lambda programme: programme.objects.tidy(),
+        dispose,
+        *(feature.sweep for feature in features.modules("sweeps")),
+    ]
+
+
+class Sweeper:
+    """Each step has a thread, so that one that fails, or waits for a frozen service, holds up no other."""
+
+    def __init__(self, programme: Programme, steps: list[Step]) -> None:
+        self.programme = programme
+        self.threads: dict[Step, threading.Thread | None] = dict.fromkeys(steps)
+
+    def run(self) -> None:
+        while True:
+            self.sweep()
+            time.sleep(SECONDS_BETWEEN_SWEEPS)
+
+    def sweep(self) -> None:
+        for step, last in self.threads.items():
+            if not (last and last.is_alive()):
+                thread = self.threads[step] = threading.Thread(target=self._take, args=[step], daemon=True)
+                thread.start()
+                thread.join(SECONDS_FOR_A_STEP)
+
+    def _take(self, step: Step) -> None:
+        try:
+            step(self.programme)
+        except (OperationalError, Unavailable) as outage:
+            log.warning("A step of the sweep must wait: %s", outage)
+        except Exception:
+            log.exception("A step of the sweep failed")
+
+
+def _wake_workers(programme: Programme) -> None:
+    with programme.database.read() as db:
+        if jobs.any_waiting(db):
+            programme.broker.wake_workers()
