@@ -73,5 +73,8 @@ class Broker:
     def tidy(self) -> None:
         """The embedded broker never deletes the messages that it has delivered."""
         if self.scratch:
-            with closing(sqlite3.connect(self.scratch)) as connection, connection:
-                connection.execute("DELETE FROM kombu_message WHERE NOT visible")
+            try:
+                with closing(sqlite3.connect(self.scratch)) as connection, connection:
+                    connection.execute("DELETE FROM kombu_message WHERE NOT visible")
+            except sqlite3.OperationalError as error:
+                raise Unavailable(f"Cannot use the broker (RIMSCREEN_DATA): {error}.") from error

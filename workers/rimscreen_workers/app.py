@@ -57,8 +57,8 @@ def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[...,
     handle = strategy.default(task, celery, consumer)
 
     def receive(message: Any, body: Any, acknowledge: Callable[..., None], *rest: Any) -> None:
-        waiting = set(state.reserved_requests) - set(state.active_requests)
-        if any(request.name == task.name for request in waiting):
+        alike = [one for one in list(state.requests.values()) if one.name == task.name]
+        if any(one in state.reserved_requests and one not in state.active_requests for one in alike):
             acknowledge(log, consumer.connection_errors)
         else:
             handle(message, body, acknowledge, *rest)
