@@ -14,7 +14,7 @@ from benchmarks.workstation import stacks
 from rimscreen.database import now
 from tests.service.clinic import Clinic
 from tests.service.photographs import dicom
-from tests.service.servers import Installation, eventually
+from tests.service.servers import Installation
 from tests.service.simulation import simulate
 
 CALLS = 3
@@ -48,9 +48,12 @@ def measure(clinic: Clinic, installation: Installation, studies: int) -> None:
 
     start = time.perf_counter()
     export = f"{installation.url}/api/v1/exports/{admin.post('exports')['id']}"
-    eventually(lambda: time.sleep(0.4) or session.get(export).json()["state"] == "done")
+    while session.get(export).json()["state"] in ("waiting", "running"):
+        time.sleep(0.5)
     written = time.perf_counter()
-    size = sum(map(len, session.get(f"{export}.csv", stream=True).iter_content(1 << 20)))
+    file = session.get(f"{export}.csv", stream=True)
+    file.raise_for_status()
+    size = sum(map(len, file.iter_content(1 << 20)))
     took = f"written in {written - start:.1f} s, downloaded in {time.perf_counter() - written:.1f} s"
     print(f"  the research export, {size / 1e6:.0f} MB: {took}")
 

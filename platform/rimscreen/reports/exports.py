@@ -26,7 +26,7 @@ from rimscreen.reports import research
 from rimscreen.reports.selection import Filters, Selection, covers
 from rimscreen.reports.tables import Export
 
-LEASE, KEPT_FOR = timedelta(seconds=45), timedelta(days=1)
+LEASE, KEPT_FOR = timedelta(seconds=30), timedelta(days=1)
 MAX_ATTEMPTS = 3
 SECONDS_PER_TASK = 5  # after which photographs get their turn with the worker
 UNFINISHED = ("waiting", "running")
