@@ -94,6 +94,17 @@ def test_roc(eyes):
     assert plain.error == pytest.approx((delong.high - delong.low) / 2 / 1.96, rel=0.01)
 
 
+def test_the_areas_interval_holds_the_truth_when_low_scoring_cases_are_seen_only_in_a_sample():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(300):
+        cases, hidden = np.arange(400) < 60, np.arange(400) < 6
+        scores = rng.normal(size=400) + 3 * (cases & ~hidden)
+        seen = np.flatnonzero(~hidden | (rng.random(400) < 0.1))
+        area = roc(cases[seen], scores[seen], Sample(seen, 1 + 9.0 * hidden[seen]), unseen=9).area
+        held.append(area.low <= 0.9 * stats.norm.cdf(3 / np.sqrt(2)) + 0.1 * 0.5 <= area.high)
+    assert np.mean(held) > 0.93
+
+
 def test_a_shift_is_a_regression_on_being_later(eyes):
     _, _, scores, sample = eyes
     later, options = sample.patients > 200, {"groups": sample.patients, "use_correction": False}
@@ -144,7 +155,7 @@ ROWS = st.tuples(st.integers(0, 2), st.integers(0, 2), st.integers(0, 5), st.sam
 def test_any_few_rows_give_a_sound_interval_or_none(rows):
     first, second, patients, weights = map(np.array, zip(*rows, strict=True))
     sample = Sample(patients, weights)
-    curve = roc(first == 1, 1.0 * second, sample)
+    curve = roc(first == 1, 1.0 * second, sample, 9)
     for found in (share(first == 1, sample, 9), kappa(first, second, 3, sample), curve and curve.area):
         assert found is None or (found.too_few and -1.001 <= found.low <= found.value <= found.high <= 1)
 

@@ -192,6 +192,7 @@ def _with_outcome(pairs: Pairs, graders: Graders, body: Body) -> Section:
                     f"Grader {name} agreed with the outcome on {shown(one.value, 'percent')} of {eyes} "
                     f"eyes, against {shown(others.value, 'percent')} for the others."
                 )
+                text += " The gap is more than chance, but its size is unsure." * one.too_few
                 body.findings.append(Finding(tone="bad", text=text, grader=name))
             drawn[outcome].append((name, one, f"{eyes} eyes" in below))
         rows = np.flatnonzero(own.any(axis=0))

@@ -124,7 +124,7 @@ def _accuracy(eyes: Frame, reference: Reference) -> Accuracy:
     return Accuracy(
         eyes=len(rows),
         referred=int(cases.sum()),
-        roc=roc(cases, eyes["risk"][rows], sample),
+        roc=roc(cases, eyes["risk"][rows], sample, reference.unseen),
         sensitivity=share(suggests[cases], sample[cases], reference.unseen),
         specificity=share(~suggests[~cases], sample[~cases]),
     )

@@ -122,8 +122,11 @@ class Roc:
     true_positives: Array
 
 
-def roc(cases: Array, scores: Array, sample: Sample) -> Roc | None:
-    """The area's variance is DeLong's, weighted and clustered, and its interval is on the logit scale."""
+def roc(cases: Array, scores: Array, sample: Sample, unseen: float = 0) -> Roc | None:
+    """The area's variance is DeLong's, weighted and clustered.
+
+    As in `share`, its lower limit allows for an unseen case: one that scores like a middling healthy eye.
+    """
     if cases.all() or not cases.any():
         return None
     _, ranks = np.unique(-scores, return_inverse=True)
@@ -137,12 +140,20 @@ def roc(cases: Array, scores: Array, sample: Sample) -> Roc | None:
         np.where(cases, (others_below[ranks] - area) / case_total, (cases_above[ranks] - area) / other_total)
     )
     if 1e-9 < area < 1 - 1e-9:
-        margin = Z * math.sqrt(variance) / (area * (1 - area))
-        low, high = special.expit(special.logit(area) + np.array([-margin, margin]))
+        low, high = _logit_interval(area, variance)
     else:
         low, high = wilson(area, min(len(np.unique(sample.patients[rows])) for rows in (cases, ~cases)))
+    if unseen:
+        lower = (area * case_total + unseen / 2) / (case_total + unseen)
+        wider = (variance * case_total**2 + (unseen * (lower - 0.5)) ** 2) / (case_total + unseen) ** 2
+        low = min(low, _logit_interval(lower, wider)[0])
     small = sample[cases].is_small() or sample[~cases].is_small()
     return Roc(_estimate(area, low, high, small, variance), np.append(0, false), np.append(0, true))
+
+
+def _logit_interval(value: float, variance: float) -> tuple[float, float]:
+    middle, margin = special.logit(value), Z * math.sqrt(variance) / (value * (1 - value))
+    return special.expit(middle - margin), special.expit(middle + margin)
 
 
 def shift(values: Array, later: Array, sample: Sample) -> Estimate | None:
