@@ -11,7 +11,7 @@ from rimscreen.audit.tables import Event
 from rimscreen.audit.verification import faults
 from rimscreen.database import now
 from tests.service.clinic import embedded
-from tests.service.grading import grade, set_rules, take
+from tests.service.grading import Team, add_study, grade, set_rules, take
 from tests.service.photographs import dicom, fundus
 from tests.service.test_access import private_routes
 
@@ -141,3 +141,13 @@ def test_pages_dates_and_the_csv_agree(clinic, admin, manager):
     assert [row["digest"] for row in rows[1:]] == [event["digest"] for event in expected]
     assert "=1+1" not in text
     assert len(clinic.rows(Event, kind="trail_exported")) == 1
+
+
+@embedded
+def test_an_admin_who_reads_of_a_grade_cannot_give_the_blind_one(clinic, admin):
+    team = Team(clinic)
+    add_study(clinic)
+    grade(team.first, "refer", urgent=True)
+    assert admin.get("reviews/workload")["waiting"] == 1
+    assert "flag_raised" in admin.api("GET", "audit.csv").text
+    assert take(admin) is None

@@ -130,3 +130,12 @@ def test_an_erased_patient_is_left_out_and_a_faulty_request_changes_nothing(clin
         admin.post(f"patients/{number}/erase", patient_id=f"P{number - 1}")
     look_backs.feed(clinic.database, seconds=60)
     assert progress(admin) == [0, 1, 0, 2, 0]
+
+
+@embedded
+def test_someone_who_grades_alone_cannot_strand_their_own_studies(clinic, admin):
+    set_rules(clinic, name="single")
+    add_study(clinic)
+    grade(admin)
+    assert admin.api("POST", "look-backs", json={"grader": admin.user.name}).status_code == 409
+    assert outcomes(clinic) == ["no_refer"]

@@ -11,6 +11,7 @@ from rimscreen.audit import sweeps
 from rimscreen.audit.presenters import EventView, present_events
 from rimscreen.audit.search import Filters, Search, find_events, patients_sought
 from rimscreen.audit.tables import EventKind
+from rimscreen.review import sightings
 from rimscreen.web import current
 from rimscreen.web.access import requires
 from rimscreen.web.downloads import csv_download
@@ -45,7 +46,11 @@ def _pages(search: Search, kind: EventKind) -> Iterator[EventList]:
         asked["user_id"] = get_user(current.reader(), search.user).id
     current.record_view(kind, None, patient_ids=patient_ids or [], **asked)
     while True:
-        yield EventList(events=present_events(current.reader(), user, page.rows), next=page.next)
+        events = present_events(current.reader(), user, page.rows)
+        sightings.save(
+            current.programme().database, current.reader(), user
+        )  # a download outlasts its request
+        yield EventList(events=events, next=page.next)
         if page.next is None:
             return
         page = find_events(

@@ -9,12 +9,14 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.permissions import may_administer
+from rimscreen.accounts.permissions import may_administer, may_grade
 from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.audit import words
 from rimscreen.audit.mentions import TABLES, kind_named_by
 from rimscreen.audit.tables import Event, Link, Mention
+from rimscreen.review.sightings import seen_through
+from rimscreen.review.tables import Grading
 
 
 class EventView(BaseModel):
@@ -44,6 +46,11 @@ def present_events(db: Session, user: User, events: Sequence[Event]) -> list[Eve
         if site_id in site_names:
             sites[event_id].add(site_names[site_id])
             subjects[event_id].add(subject)
+    # That an open round has a grade or a flag is masked from whoever may yet grade it blind.
+    graded = [event.study_id for event in events if event.kind in ("grade_given", "flag_raised")]
+    if graded and may_grade(user):
+        open_rounds = sa.select(Grading.id).where(Grading.study_id.in_(graded), Grading.waits)
+        seen_through(db).grading_ids.update(db.scalars(open_rounds))
     return [
         EventView(
             id=event.id,

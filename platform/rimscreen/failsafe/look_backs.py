@@ -20,6 +20,7 @@ from rimscreen.days import between
 from rimscreen.entry import Entry
 from rimscreen.failsafe.tables import LookBack, LookBackStudy
 from rimscreen.problems import Conflict, Problem
+from rimscreen.review.eligibility import Staff
 from rimscreen.review.rounds import start_rounds
 from rimscreen.review.tables import Grade, Grading
 from rimscreen.studies.actions import placements_in
@@ -63,6 +64,10 @@ def start(db: Session, user: User, scope: Scope) -> LookBack:
         "first_date": scope.first_date,
         "last_date": scope.last_date,
     }
+    if all(one.id == asked["grader_id"] for one in Staff(db).users):
+        raise Conflict(
+            "Nobody else may grade, so the studies would be left with no outcome. Add a grader first."
+        )
     lock(db, User, User.id == user.id)  # a second click finds the first
     waits = sa.exists().where(Grading.look_back_id == LookBack.id, Grading.waits == sa.true())
     if same := db.scalar(sa.select(LookBack.id).filter_by(**asked).where(LookBack.feeds | waits)):
