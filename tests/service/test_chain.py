@@ -113,9 +113,24 @@ def test_a_chain_rewritten_with_sound_hashes_is_found(trail):
     assert "rewritten at or before link 6" in fault
 
     # Someone who holds the object store too is caught only by a head that was written down.
-    trail.objects.delete(f"{heads.BREAKS}/at-6")
+    trail.objects.delete(*trail.objects.keys(heads.BREAKS))
     assert list(faults(trail)) == []
     assert list(faults(trail, [noted])) == [fault]
+
+
+@embedded
+@pytest.mark.parametrize("change", ["details = 'x'", "details = '[1]'", "created_at = 'x'", "kind = x'ff'"])
+def test_an_event_that_no_longer_reads_is_named_and_stops_nothing(trail, change):
+    happen(trail, 2)
+    force(trail, f"UPDATE events SET {change} WHERE id IN (2, 7)")
+    assert list(faults(trail)) == ["Event 2 was changed.", "Event 7 was changed."]
+
+
+@embedded
+def test_a_check_of_the_wrong_database_leaves_the_right_one_whole(trail, settings, tmp_path):
+    wrong = Programme(Settings(**settings, database_url=f"sqlite:///{tmp_path}/empty.sqlite"))
+    schema.migrate(wrong.database)
+    assert (len(list(faults(wrong))), list(faults(trail))) == (1, [])
 
 
 def test_a_lost_head_is_not_quietly_replaced(trail):

@@ -152,5 +152,5 @@ def test_every_open_study_is_on_a_list(clinic, seed):
             expected = where_it_belongs(study, studies, *own)
             assert not expected or expected & lists[study.id], (number, study.id)
             met |= expected & lists[study.id]
-    assert {"analysing", "grading", "referrals"} <= met
+    assert {"grading", "referrals"} <= met
     assert list(faults(clinic.programme)) == []

@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.audit import digests, heads
+from rimscreen.audit import digests, heads, stored
 from rimscreen.audit.heads import Head
 from rimscreen.audit.mentions import mentions_of
 from rimscreen.audit.tables import Event, Link, Mention, Unsealed
@@ -18,28 +18,28 @@ SEALERS_LOCK = 2  # migrations hold 1
 def seal(programme: Programme, seconds: float = float("inf")) -> Head:
     """Chains the events that wait, for about so long at most, and stores the head that it returns."""
     stop_at = time.monotonic() + seconds
-    stored = heads.check(programme)
-    if stored is None:  # even an empty chain has a head, so that a missing one always means a break
-        stored = _store_tip(programme, None)
+    kept = heads.check(programme)
+    if kept is None:  # even an empty chain has a head, so that a missing one always means a break
+        kept = _store_tip(programme, None)
     sealed = EVENTS_A_TURN
     while sealed == EVENTS_A_TURN:
         with programme.database.write() as db:
             sealed = _extend(db)
         if time.monotonic() > stop_at:
             break
-    return _store_tip(programme, stored)
+    return _store_tip(programme, kept)
 
 
 def any_unsealed(db: Session) -> bool:
     return db.scalar(sa.select(Unsealed.id).limit(1)) is not None
 
 
-def _store_tip(programme: Programme, stored: Head | None) -> Head:
+def _store_tip(programme: Programme, kept: Head | None) -> Head:
     with programme.database.read() as db:
         head = heads.tip(db)
-        if stored and heads.mismatch(db, stored):  # cut since the check: the next one writes it down
-            return stored
-    if head != stored:
+        if kept and heads.mismatch(db, kept):  # cut since the check: the next one writes it down
+            return kept
+    if head != kept:
         heads.store(programme.objects, head)
     return head
 
@@ -52,13 +52,14 @@ def _extend(db: Session) -> int:
     waiting = db.execute(first.limit(EVENTS_A_TURN)).all()
     if not waiting:
         return 0
-    theirs = sa.select(Event).where(Event.id.in_([one.event_id for one in waiting]))
-    events = {event.id: event for event in db.scalars(theirs)}
+    recorded = {one.event_id: one.digest for one in waiting}
+    found = map(stored.decode, db.execute(sa.select(*stored.COLUMNS).where(Event.id.in_(recorded))))
+    # An event that was changed or removed while it waited is chained as it was recorded, and so is found.
+    events = {event.id: event for event in found if event and event.digest == recorded[event.id]}
     about = mentions_of(db, list(events.values()))
 
     head, links, mentions = heads.tip(db), [], []
     for _, event_id, digest in waiting:
-        # An event that was edited or removed while it waited is chained as it was recorded.
         own = [
             (site_id, subject, events[event_id].created_at) for site_id, subject in about.get(event_id, ())
         ]

@@ -1,6 +1,7 @@
 """The chain's last link, kept in the object store, where someone with only the database cannot reach it."""
 
 import logging
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
@@ -30,8 +31,9 @@ class Head:
 
     @classmethod
     def parse(cls, text: str) -> "Head":
-        length, digest = text.strip().split(":")
-        return cls(int(length), digest)
+        if not (parts := re.fullmatch(r"(\d+):([0-9a-f]{64})", text.strip())):
+            raise ValueError(text)
+        return cls(int(parts[1]), parts[2])
 
 
 def tip(db: Session) -> Head:
@@ -57,7 +59,7 @@ def store(objects: Objects, head: Head) -> None:
 
 
 def check(programme: Programme) -> Head | None:
-    """The stored head, if it holds. A break is written down for good, so that no later head hides it."""
+    """The stored head, if it holds. A break is written down, so that no later head hides it."""
     with programme.database.read() as db:
         # In this order, what another process seals meanwhile cannot look like a break.
         before, head = tip(db), None
@@ -69,11 +71,17 @@ def check(programme: Programme) -> Head | None:
             fault = f"The chain's head was lost from the object store at {before}." if before.length else None
     if fault:
         log.error("The audit trail is broken. %s", fault)
-        key = f"{BREAKS}/{'lost' if head is None else 'at'}-{(head or before).length}"
+        key = f"{BREAKS}/{head.length}-{head.digest}" if head else f"{BREAKS}/lost-{before.length}"
         if key not in programme.objects.keys(BREAKS):
             programme.objects.put(key, BytesIO(fault.encode()))
     return None if fault else head
 
 
-def breaks(objects: Objects) -> list[str]:
-    return [objects.get(key).decode(errors="replace") for key in sorted(objects.keys(BREAKS))]
+def breaks(db: Session, objects: Objects) -> list[str]:
+    """But for those that are mended, as one is that a command made by looking at the wrong database."""
+    faults = []
+    for key in sorted(objects.keys(BREAKS)):
+        length, _, digest = key.removeprefix(f"{BREAKS}/").partition("-")
+        if not length.isdecimal() or mismatch(db, Head(int(length), digest)):
+            faults.append(objects.get(key).decode(errors="replace"))
+    return faults

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import Membership, Site, User
-from rimscreen.audit.tables import Event
+from rimscreen.audit.stored import Stored
 from rimscreen.intake.tables import Batch, Line, ManifestRow
 from rimscreen.patients.tables import Change
 from rimscreen.studies.tables import Patient, Photograph, Study
@@ -35,7 +35,7 @@ def kind_named_by(detail: str) -> str | None:
     return words[-1] if words and last in ("id", "ids") else None
 
 
-def mentions_of(db: Session, events: Sequence[Event]) -> dict[int, About]:
+def mentions_of(db: Session, events: Sequence[Stored]) -> dict[int, About]:
     named = {event.id: _named_by(event) for event in events}
     subjects = {event.id: _subjects(event, named[event.id]) for event in events}
     sites = _sites_of(db, {subject for some in subjects.values() for subject in some})
@@ -47,7 +47,7 @@ def mentions_of(db: Session, events: Sequence[Event]) -> dict[int, About]:
     }
 
 
-def _named_by(event: Event) -> dict[str | None, set[int]]:
+def _named_by(event: Stored) -> dict[str | None, set[int]]:
     named: dict[str | None, set[int]] = defaultdict(set)
     for detail, value in [("study_id", event.study_id), *event.details.items()]:
         values = value if isinstance(value, list) else [value]
@@ -55,7 +55,7 @@ def _named_by(event: Event) -> dict[str | None, set[int]]:
     return named
 
 
-def _subjects(event: Event, named: dict[str | None, set[int]]) -> list[tuple[str, int]]:
+def _subjects(event: Stored, named: dict[str | None, set[int]]) -> list[tuple[str, int]]:
     groups = ([(kind, number) for kind in group for number in named[kind]] for group in GROUPS)
     # A receipt also shows files and manifest rows that are in no study.
     whole = [("batch", number) for number in named["batch"] if event.kind == "receipt_viewed"]
@@ -78,7 +78,7 @@ class People:
     def __init__(self, db: Session) -> None:
         self.db = db
 
-    def concerned(self, event: Event, named: dict[str | None, set[int]]) -> About:
+    def concerned(self, event: Stored, named: dict[str | None, set[int]]) -> About:
         if named["user"]:
             return {
                 (site_id, f"user {user_id}")

@@ -7,21 +7,19 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.audit import chain, digests, heads
+from rimscreen.audit import chain, digests, heads, stored
 from rimscreen.audit.heads import Head
 from rimscreen.audit.tables import Event, Link, Mention, Unsealed
 from rimscreen.programme import Programme
 
 ROWS_A_QUERY = 5000
 
-CONTENT = (Event.created_at, Event.kind, Event.actor, Event.actor_id, Event.study_id, Event.details)
-
 
 def faults(programme: Programme, noted: Sequence[Head] = ()) -> Iterator[str]:
     """A sentence for each. `noted` are heads that someone wrote down earlier, which must still hold."""
     head = chain.seal(programme)
-    yield from heads.breaks(programme.objects)
     with programme.database.read() as db:
+        yield from heads.breaks(db, programme.objects)
         yield from _in_links(db, heads.tip(db).length)
         yield from _in_unsealed(db)
         yield from _inserted(db)
@@ -37,12 +35,12 @@ def _in_links(db: Session, length: int) -> Iterator[str]:
             if gap := number - before.length - 1:
                 after = f"after event {last_event_id} and " if last_event_id else ""
                 yield f"{gap:,} of the chain's events were removed, {after}before event {event_id}."
-            elif content[0] is None:
-                yield f"Event {event_id} was removed."
-            elif digest != digests.of_link(
-                before.digest, event_id, digests.of_event(*content), mentions[event_id]
-            ):
-                yield f"Event {event_id} was changed."
+            else:
+                event = stored.decode(content)
+                if not event or digest != digests.of_link(
+                    before.digest, event_id, event.digest, mentions[event_id]
+                ):
+                    yield _harmed(event_id, content)
             before, last_event_id = Head(number, digest), event_id
 
 
@@ -51,9 +49,14 @@ def _in_unsealed(db: Session) -> Iterator[str]:
     after, last = 0, db.scalar(sa.select(sa.func.max(Unsealed.id))) or 0
     while rows := _read(db, waiting, Unsealed.id, after, last):
         for _, event_id, digest, *content in rows:
-            if content[0] is None or digest != digests.of_event(*content):
-                yield f"Event {event_id} was {'removed' if content[0] is None else 'changed'}."
+            event = stored.decode(content)
+            if not event or digest != event.digest:
+                yield _harmed(event_id, content)
         after = rows[-1][0]
+
+
+def _harmed(event_id: int, content: Sequence[object]) -> str:
+    return f"Event {event_id} was {'removed' if content[0] is None else 'changed'}."
 
 
 def _inserted(db: Session) -> Iterator[str]:
@@ -73,7 +76,9 @@ def _inserted(db: Session) -> Iterator[str]:
 def _read(
     db: Session, query: sa.Select[int, int, str], key: sa.SQLColumnExpression[int], after: int, last: int
 ) -> Sequence[Sequence[Any]]:
-    some = query.add_columns(*CONTENT).where(key > after, key <= last).order_by(key).limit(ROWS_A_QUERY)
+    some = (
+        query.add_columns(*stored.COLUMNS).where(key > after, key <= last).order_by(key).limit(ROWS_A_QUERY)
+    )
     return db.execute(some).all()
 
 

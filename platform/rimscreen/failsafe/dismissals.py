@@ -13,6 +13,7 @@ from rimscreen.entry import Entry
 from rimscreen.failsafe.lists import get_list
 from rimscreen.failsafe.queries import Rows
 from rimscreen.failsafe.tables import Dismissal, Excuse
+from rimscreen.lookups import finds
 from rimscreen.problems import Conflict
 
 
@@ -30,7 +31,9 @@ def rows_of(db: Session, user: User, name: str, *, dismissed: bool = False) -> R
     rows = the_list.rows(db, user)
     if not the_list.dismissible:
         return rows.where(sa.false()) if dismissed else rows
-    taken_off = sa.exists().where(_in_force(name), Dismissal.row_id == rows.selected_columns.id)
+    taken_off = finds(
+        sa.select(Dismissal.id).where(_in_force(name), Dismissal.row_id == rows.selected_columns.id)
+    )
     return rows.where(taken_off if dismissed else ~taken_off)
 
 

@@ -11,6 +11,7 @@ from rimscreen.audit.actions import record
 from rimscreen.database import now
 from rimscreen.entry import Entry
 from rimscreen.failsafe.tables import Closure, FollowUp, Step, Track
+from rimscreen.lookups import finds
 from rimscreen.problems import Conflict, Problem
 from rimscreen.review.entries import MAX_TEXT
 from rimscreen.studies.tables import Study
@@ -26,22 +27,13 @@ NEXT_STEPS: dict[Step | None, dict[Track, tuple[Step, ...]]] = {
 
 _other = aliased(Study)
 
-_retaken = sa.exists().where(_other.retake_of_id == Study.id, _other.state == "empty").correlate(Study)
-_outcome_before = (
-    sa.select(_other.outcome)
-    .where(_other.patient_id == Study.patient_id, _other.visit_date < Study.visit_date)
-    .where(_other.state != "empty")
-    .order_by(_other.visit_date.desc())
-    .limit(1)
-    .correlate(Study)
-    .scalar_subquery()
+_retaken = Study.id.in_(
+    sa.select(_other.retake_of_id).where(_other.retake_of_id.is_not(None), _other.state == "empty")
 )
-_came_back = (
-    sa.exists()
-    .where(_other.patient_id == Study.patient_id, _other.visit_date > Study.visit_date)
-    .where(_other.state != "empty")
-    .correlate(Study)
-)
+_visits = sa.select(_other.outcome).where(_other.patient_id == Study.patient_id, _other.state != "empty")
+_before = _visits.where(_other.visit_date < Study.visit_date).order_by(_other.visit_date.desc())
+_outcome_before = _before.limit(1).correlate(Study).scalar_subquery()
+_came_back = finds(_visits.where(_other.visit_date > Study.visit_date).correlate(Study))
 _twice = _retaken | _outcome_before.is_not_distinct_from("ungradable")
 
 # Conditions on `Study`.

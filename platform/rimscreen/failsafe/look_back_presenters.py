@@ -10,6 +10,7 @@ from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.failsafe.look_backs import Scope, touched
 from rimscreen.failsafe.tables import LookBack, LookBackStudy
+from rimscreen.lookups import finds
 from rimscreen.paging import Paging, page_of
 from rimscreen.problems import NotFound
 from rimscreen.review.tables import Grading
@@ -61,8 +62,7 @@ class ChangedStudies(BaseModel):
 
 
 def look_backs_of(user: User) -> sa.Select[LookBack]:
-    here = sa.select(LookBackStudy.id).where(_its_own(user, LookBack.id)).limit(1)
-    return sa.select(LookBack).where(here.scalar_subquery().is_not(None))
+    return sa.select(LookBack).where(finds(sa.select(LookBackStudy.id).where(_its_own(user, LookBack.id))))
 
 
 def get_look_back(db: Session, user: User, look_back_id: int) -> LookBack:

@@ -11,6 +11,7 @@ from rimscreen.analysis.tables import Analysis, Job
 from rimscreen.failsafe.follow_ups import is_current, needs_recall, needs_referral
 from rimscreen.failsafe.tables import FollowUp
 from rimscreen.intake.tables import Batch, Line, ManifestRow
+from rimscreen.lookups import finds
 from rimscreen.patients import queries as settling
 from rimscreen.patients.erasure import ERASED
 from rimscreen.patients.tables import Mistake
@@ -57,7 +58,7 @@ def _photographed_elsewhere(
     said: type[Line | ManifestRow], *conditions: sa.ColumnElement[bool]
 ) -> sa.ColumnElement[bool]:
     """Another batch brought a photograph of the patient whom a line or a row names."""
-    return (
+    return finds(
         sa.select(Patient.id)
         .join(Study, Study.patient_id == sa.func.coalesce(Patient.merged_into_id, Patient.id))
         .join(Study.placements)
@@ -65,9 +66,6 @@ def _photographed_elsewhere(
         .where(Patient.site_id == said.site_id, Patient.identifier == said.patient_identifier)
         .where(Photograph.batch_id != said.batch_id, *conditions)
         .correlate(said)
-        .limit(1)
-        .scalar_subquery()
-        .is_not(None)
     )
 
 
@@ -184,30 +182,34 @@ def stranded(db: Session, user: User) -> Rows:
 
 
 # A flag in a round that is still open is masked, until a senior has settled it.
-_urgent = sa.exists().where(
+_urgent_flags = sa.select(Flag.id).where(
     Flag.study_id == Study.id,
     Flag.urgent,
     Flag.settled_at.is_not(None) | ~sa.exists().where(Grading.study_id == Flag.study_id, Grading.waits),
 )
 
 
+def _has_step(*which: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    return finds(sa.select(FollowUp.id).where(is_current, *which))
+
+
 def _to_send(user: User, which: sa.ColumnElement[bool]) -> Rows:
-    unsent = ~sa.exists().where(is_current, FollowUp.track == "referral")
+    unsent = ~_has_step(FollowUp.track == "referral")
     why = sa.case((Study.outcome == "refer", "Glaucoma suspect."), else_="Ungradable at two visits.")
     which &= _shown & Study.outcome.in_(["refer", "ungradable"]) & unsent & needs_referral
     return _studies(user, which, Study.outcome_at, detail=why)
 
 
 def urgent_referrals(db: Session, user: User) -> Rows:
-    return _to_send(user, _urgent)
+    return _to_send(user, _urgent_flags.exists())
 
 
 def referrals(db: Session, user: User) -> Rows:
-    return _to_send(user, ~_urgent)
+    return _to_send(user, ~finds(_urgent_flags))
 
 
 def recalls(db: Session, user: User) -> Rows:
-    return _studies(user, _shown & ~sa.exists().where(is_current) & needs_recall, Study.outcome_at)
+    return _studies(user, _shown & ~_has_step() & needs_recall, Study.outcome_at)
 
 
 def _at_step(user: User, which: sa.ColumnElement[bool]) -> Rows:

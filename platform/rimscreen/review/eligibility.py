@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session, joinedload
 
 from rimscreen.accounts.permissions import at_sites_of, may_administer, may_arbitrate, may_grade
 from rimscreen.accounts.tables import Site, User
+from rimscreen.lookups import finds
 from rimscreen.review.tables import Grade, GradeSighting, Grading, ScoreSighting
 from rimscreen.studies.tables import Placement, Study
 
@@ -75,8 +76,8 @@ class Staff:
 
 def _is_fresh(user: User) -> Condition:
     """They have not graded this round, and it is no look-back on their work."""
-    graded = sa.exists().where(Grade.grading_id == Grading.id, Grade.grader_id == user.id)
-    return ~graded & Grading.barred_id.is_distinct_from(user.id)
+    graded = finds(sa.select(Grade.id).where(Grade.grading_id == Grading.id, Grade.grader_id == user.id))
+    return ((Grading.stage == "primary") | ~graded) & Grading.barred_id.is_distinct_from(user.id)
 
 
 def _any_is_fresh(users: Sequence[User]) -> Condition:
