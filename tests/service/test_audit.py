@@ -76,7 +76,7 @@ def test_every_route_that_shows_a_patient_is_in_their_trail(clinic, admin, monke
     seen, shown = {event["id"] for event in events(admin, patient="Quill")}, []
     for method, path in private_routes(clinic):
         answer = admin.browser.get(path) if method == "GET" else None
-        if answer and (b"Quill" in answer.data or answer.mimetype in ("image/jpeg", "application/pdf")):
+        if answer and (b"Quill" in answer.data or path.endswith((".jpg", "/report.pdf"))):
             new = {
                 one["id"] for one in events(admin, patient="Quill") if one["kind"] != "trail_searched"
             } - seen
@@ -85,6 +85,7 @@ def test_every_route_that_shows_a_patient_is_in_their_trail(clinic, admin, monke
             shown.append(path)
     assert {"/photographs/1/full.jpg", "/api/v1/batches/1/receipt.csv", "/review/1/case"} <= set(shown)
     assert {"/failsafe/held", "/failsafe/no-file", "/api/v1/mistakes", "/patients/1"} <= set(shown)
+    assert "/studies/1/report.pdf" in shown
 
 
 @embedded
