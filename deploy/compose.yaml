@@ -36,7 +36,7 @@ x-running: &running
 
 x-timing: &timing
   interval: 30s
-  timeout: 20s
+  timeout: 30s
   start_period: 60s
 
 x-worker: &worker
@@ -100,7 +100,9 @@ services:
     stop_grace_period: 60s
     shm_size: 1gb
     # By default, an error's entry holds its statement and the row's values.
-    command: [postgres, -c, log_error_verbosity=terse, -c, log_min_error_statement=panic, -c, shared_buffers=1GB]
+    command: >-
+      postgres -c log_error_verbosity=terse -c log_min_error_statement=panic
+      -c shared_buffers=1GB -c max_connections=300
     volumes: ["database:/var/lib/postgresql"]
     environment:
       POSTGRES_USER: rimscreen

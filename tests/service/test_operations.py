@@ -15,7 +15,7 @@ from rimscreen.analysis.tables import Analysis, Job
 from rimscreen.audit.tables import Event
 from rimscreen.backups.backup import back_up
 from rimscreen.database import now
-from rimscreen.operations import readiness
+from rimscreen.operations import probe_pages, readiness
 from rimscreen.operations.heartbeats import Heartbeat
 from rimscreen.operations.tables import Worker
 from rimscreen.programme import Programme
@@ -36,7 +36,7 @@ def settings(settings):
 
 @pytest.fixture(autouse=True)
 def patient_probes(monkeypatch):
-    monkeypatch.setattr(readiness, "SECONDS_TO_ANSWER", PATIENCE)
+    monkeypatch.setattr(probe_pages, "SECONDS_TO_ANSWER", PATIENCE)
 
 
 def scrape(app):
@@ -91,7 +91,7 @@ def test_it_is_not_ready_without_its_folder_and_only_an_admin_learns_why(clinic,
     [("postgres", 503, {"database", "schema"}), ("minio", 503, {"objects"}), ("redis", 200, {"broker"})],
 )
 def test_a_frozen_service_holds_up_no_probe(clinic, services, monkeypatch, name, status, parts):
-    monkeypatch.setattr(readiness, "SECONDS_TO_ANSWER", 1)
+    monkeypatch.setattr(probe_pages, "SECONDS_TO_ANSWER", 1)
     eventually(lambda: out(clinic) == (200, set()))
     frozen = family(getattr(services, name).process.pid)
     try:

@@ -18,8 +18,8 @@ REQUIRED = (
     sa.select(Photograph.sha256, Photograph.size).where(~Photograph.erased),
     sa.select(Line.sha256, sa.literal(0)).where(Line.held.is_not(None), Line.sha256.is_not(None)),
 )
-# A held file that was discarded stays, so that the discarding can be undone.
-KEPT = sa.select(Line.sha256).where(Line.sha256.is_not(None), Line.photograph_id.is_(None))
+# These stay if the store has them. One is a held file that was discarded, which can be undone.
+KEPT = sa.select(Line.sha256).where(Line.sha256.is_not(None))
 
 
 class Wanted(NamedTuple):

@@ -4,6 +4,8 @@ import typer
 
 from rimscreen.problems import Problem
 
+SECONDS_TO_ANSWER = 10  # each client starts cold, and on a worker's host every core is busy
+
 app = typer.Typer()
 
 
@@ -21,7 +23,7 @@ def health(
     from rimscreen.programme import Programme
 
     programme = Programme()
-    findings = Readiness(programme).look()
+    findings = Readiness(programme).look(SECONDS_TO_ANSWER)
     for part, fault in findings.faults.items():
         typer.echo(f"{part}: {fault or 'ok'}")
     if not findings.ready:

@@ -13,11 +13,13 @@ from rimscreen.problems import NotFound
 from rimscreen.web import current
 from rimscreen.web.access import public
 
+SECONDS_TO_ANSWER = 2
+
 blueprint = APIBlueprint("probes", __name__, enable_openapi=False)
 
 
 def findings() -> Findings:
-    return cast(Readiness, current_app.extensions["readiness"]).look()
+    return cast(Readiness, current_app.extensions["readiness"]).look(SECONDS_TO_ANSWER)
 
 
 @blueprint.get("/readyz")

@@ -11,7 +11,6 @@ from rimscreen import schema
 from rimscreen.problems import NotFound, Problem
 from rimscreen.programme import Programme
 
-SECONDS_TO_ANSWER = 2
 # Without the broker, uploads are still stored and graders still grade.
 VITAL = ("database", "schema", "objects")
 
@@ -28,10 +27,10 @@ class Findings:
 
 
 class Probe(threading.Thread):
-    def __init__(self, check: Callable[[], None]) -> None:
+    def __init__(self, check: Callable[[], None], seconds: int) -> None:
         super().__init__(daemon=True)
-        self.check, self.deadline = check, time.monotonic() + SECONDS_TO_ANSWER
-        self.fault: str | None = f"No answer within {SECONDS_TO_ANSWER} seconds."
+        self.check, self.deadline = check, time.monotonic() + seconds
+        self.fault: str | None = f"No answer within {seconds} seconds."
         self.start()
 
     def run(self) -> None:
@@ -66,10 +65,10 @@ class Readiness:
         self.probes: dict[str, Probe] = {}
         self.starting = threading.Lock()
 
-    def look(self) -> Findings:
+    def look(self, seconds: int) -> Findings:
         with self.starting:
             for part, check in self.checks.items():
                 if part not in self.probes or not self.probes[part].is_alive():
-                    self.probes[part] = Probe(check)
+                    self.probes[part] = Probe(check, seconds)
             probes = dict(self.probes)
         return Findings({part: probe.answer() for part, probe in probes.items()})
