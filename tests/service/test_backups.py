@@ -252,9 +252,9 @@ def test_a_repeat_copies_what_is_new_and_drops_what_was_erased(clinic, admin, pl
     visit(admin, "Quill", 1)
     visit(admin, "stays", 2)
     clinic.programme.objects.put("exports/1", BytesIO(b"Quill"))
-    clinic.programme.objects.put("reports/1", BytesIO(b"first"))
+    clinic.programme.objects.put("notes/1", BytesIO(b"first"))
     assert back_up(clinic.programme, folder).copied == 5
-    clinic.programme.objects.put("reports/1", BytesIO(b"other"))
+    clinic.programme.objects.put("notes/1", BytesIO(b"other"))
     visit(admin, "new", 3)
     erase(clinic, admin, "Quill")
 
@@ -266,7 +266,7 @@ def test_a_repeat_copies_what_is_new_and_drops_what_was_erased(clinic, admin, pl
         assert b"Quill" not in data
     restored = place.restore(folder)
     assert_sound(restored)
-    assert restored.programme.objects.get("reports/1") == b"other"
+    assert restored.programme.objects.get("notes/1") == b"other"
 
 
 @embedded
@@ -308,7 +308,9 @@ def test_damaged_and_missing_objects_are_named_and_nothing_is_restored(clinic, a
 def test_what_the_store_has_lost_is_kept_or_reported(clinic, admin, settings, place, folder):
     store, keys = clinic.programme.objects, [original_key(digest(fundus(eye, 2))) for eye in "RL"]
     visit(admin, "backed-up", 1)
+    store.put("reports/1", BytesIO(b"issued"))
     back_up(clinic.programme, folder)
+    store.delete("reports/1")
     visit(admin, "unlucky", 2)
     store.delete(original_key(digest(fundus("R", 1))))
     store.delete(keys[0])
@@ -323,6 +325,7 @@ def test_what_the_store_has_lost_is_kept_or_reported(clinic, admin, settings, pl
     assert "--without-damaged" in place.refusal("restore", folder)
     restored = place.restore(folder, "--without-damaged")
     assert restored.programme.objects.get(original_key(digest(fundus("R", 1)))) == fundus("R", 1)
+    assert restored.programme.objects.get("reports/1") == b"issued"
     assert len(restored.rows(Patient)) == 2
 
 

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import socket
 import threading
@@ -79,7 +80,7 @@ def test_it_is_ready_only_with_this_versions_schema(clinic):
 
 @embedded
 def test_it_is_not_ready_without_its_folder_and_only_an_admin_learns_why(clinic, admin, settings):
-    (settings["data"] / "objects").rmdir()
+    shutil.rmtree(settings["data"] / "objects")
     assert out(clinic) == (503, {"objects"})
     assert "RIMSCREEN" not in clinic.visitor().browser.get("/readyz").text
     assert "Cannot use the object store" in admin.page("/workers")

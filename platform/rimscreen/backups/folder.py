@@ -1,4 +1,4 @@
-"""A backup's folder. docs/operating.md describes the format."""
+"""A backup's folder. docs/backups.md describes the format."""
 
 import fcntl
 import hashlib

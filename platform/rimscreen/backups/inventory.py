@@ -12,6 +12,7 @@ from rimscreen.backups.folder import Entry
 from rimscreen.intake.tables import Line
 from rimscreen.studies.tables import Photograph
 
+NEVER_CHANGED = ("originals/", "pictures/", "reports/")  # their keys hold digests
 OF_A_PHOTOGRAPH = re.compile(r"(?:originals|pictures)/\w\w/([0-9a-f]{64})")
 # The uploads whose originals must be in the store.
 REQUIRED = (
@@ -53,8 +54,9 @@ class Inventory:
         self.scratch.executemany("INSERT OR IGNORE INTO wanted (key, upload) VALUES (?, ?)", rows)
 
     def add_earlier(self, entries: Iterable[Entry]) -> None:
-        """A photograph's objects never change, so an earlier copy serves, even if the store has lost it."""
-        rows = ((one.key, upload, one.sha256, one.size) for one in entries if (upload := _upload_in(one.key)))
+        """An earlier copy of what never changes serves, even if the store has since lost it."""
+        lasting = (one for one in entries if one.key.startswith(NEVER_CHANGED))
+        rows = ((one.key, _upload_in(one.key), one.sha256, one.size) for one in lasting)
         self.scratch.executemany("INSERT OR REPLACE INTO wanted VALUES (?, ?, ?, ?)", rows)
 
     def settle(self) -> int:
