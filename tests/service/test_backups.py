@@ -179,6 +179,7 @@ def test_a_whole_programme_comes_back_row_for_row(clinic, place, folder):
     clinic.set(Photograph, erased=True)  # it has no objects
     with clinic.database.write() as db:
         db.get_one(Patient, 1).merged_into_id = 2  # a row that comes later
+        db.execute(sa.text("CREATE TABLE an_operators_own (id integer)"))
     back_up(clinic.programme, folder)
     assert contents(place.restore(folder).programme) == contents(clinic.programme)
 
@@ -344,7 +345,7 @@ def test_a_damaged_file_of_the_backup_is_named(clinic, admin, place, folder):
     for text, said in [
         ("{", "backup.json is damaged"),
         (json.dumps(fields | {"snapshot": "../x"}), "backup.json is damaged"),
-        (json.dumps(fields | {"rows": {"users": 1}}), "differ in the table"),
+        (json.dumps(fields | {"rows": {"users": 1}}), "lacks the table"),
         (json.dumps({"format": 2}), "newer version"),
         (json.dumps(fields | {"revision": "9999"}), "newer version"),
     ]:
@@ -372,6 +373,19 @@ def test_a_restore_that_fails_leaves_no_rows_and_can_be_run_again(clinic, admin,
     empty = Clinic(place.programme, None)
     assert empty.rows(User) == empty.rows(Photograph) == list(faults(place.programme)) == []
     assert_sound(place.restore(folder))
+
+
+@pytest.mark.parametrize("stack", ["scale"])
+def test_restore_leaves_other_schemas_alone(clinic, admin, place, folder):
+    back_up(clinic.programme, folder)
+    with place.programme.database.write() as db:
+        db.connection().exec_driver_sql(
+            "CREATE SCHEMA other; CREATE TABLE other.t (id integer);"
+            "CREATE FUNCTION other.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';"
+            "CREATE TRIGGER theirs BEFORE INSERT ON other.t EXECUTE FUNCTION other.f()"
+        )
+    with place.restore(folder).database.read() as db:
+        assert db.scalar(sa.text("SELECT count(*) FROM pg_trigger WHERE tgname = 'theirs'")) == 1
 
 
 def test_restore_refuses_a_place_that_holds_anything(clinic, admin, settings, place, folder):

@@ -74,8 +74,8 @@ def restore(programme: Programme, folder: BackupFolder, manifest: Manifest, left
         rows.drop_tables(connection)
         schema.upgrade(connection, manifest.revision)
         tables = rows.tables_at(connection)
-        if differing := {table.name for table in tables} ^ set(manifest.rows):
-            raise Problem(f"The backup and its revision differ in the table {min(differing)}.")
+        if lacking := {table.name for table in tables} - set(manifest.rows):
+            raise Problem(f"The backup lacks the table {min(lacking)}.")
         with rows.loading(connection, tables):
             for table in counting(tables, "Tables"):
                 rows.load(connection, table, folder.snapshots / manifest.snapshot)

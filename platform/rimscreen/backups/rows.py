@@ -52,8 +52,12 @@ def tables_at(connection: sa.Connection) -> list[sa.Table]:
 def drop_tables(connection: sa.Connection) -> None:
     """With their triggers' functions, so that the migrations can start from nothing."""
     if connection.dialect.name == "postgresql":
-        used = "SELECT DISTINCT tgfoid::regprocedure::text FROM pg_trigger WHERE NOT tgisinternal"
-        for function in connection.scalars(sa.text(used)).all():
+        used = sa.text(
+            "SELECT DISTINCT tgfoid::regprocedure::text FROM pg_trigger"
+            " JOIN pg_class ON pg_class.oid = tgrelid"
+            " WHERE NOT tgisinternal AND relnamespace = current_schema()::regnamespace"
+        )
+        for function in connection.scalars(used).all():
             connection.exec_driver_sql(f"DROP FUNCTION {function} CASCADE")
     found = sa.MetaData()
     found.reflect(connection)
