@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import context
 
 from rimscreen.database import Database
-from rimscreen.schema import metadata
+from rimscreen.schema import changing, metadata
 from rimscreen.settings import load_settings
 
 
@@ -14,15 +14,6 @@ def render_item(kind: str, item: object, _: object) -> str | Literal[False]:
 
 
 database: Database = context.config.attributes.get("database") or Database(load_settings())
-with database.writer.connect() as connection:
-    embedded = connection.dialect.name == "sqlite"
-    if embedded:
-        # SQLite alters a table by copying and dropping it, which foreign keys would forbid.
-        connection.connection.cursor().execute("PRAGMA foreign_keys = OFF")
-    with connection.begin():
-        if not embedded:
-            # Processes that start together migrate in turn, as they do on SQLite.
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(1)))
-        context.configure(connection, target_metadata=metadata, render_as_batch=True, render_item=render_item)
-        context.run_migrations()
-database.engine.dispose()  # no later caller may get the connection without foreign keys
+with changing(database) as connection:
+    context.configure(connection, target_metadata=metadata, render_as_batch=True, render_item=render_item)
+    context.run_migrations()

@@ -8,6 +8,7 @@ from rimscreen.accounts import commands as account_commands
 from rimscreen.audit import commands as audit_commands
 from rimscreen.backups import commands as backup_commands
 from rimscreen.intake import commands as intake_commands
+from rimscreen.operations import commands as operation_commands
 from rimscreen.problems import Problem
 from rimscreen.serving import commands as serving_commands
 from rimscreen_models import commands as model_commands
@@ -24,6 +25,7 @@ app.add_typer(model_commands.app)
 app.add_typer(account_commands.app)
 app.add_typer(audit_commands.app, name="audit")
 app.add_typer(backup_commands.app)
+app.add_typer(operation_commands.app)
 
 
 def main() -> None:

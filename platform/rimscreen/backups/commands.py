@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rimscreen.operations import commands as operations
 from rimscreen.problems import Problem
 
 if TYPE_CHECKING:
     from rimscreen.backups.folder import Manifest
 
 app = typer.Typer()
-app.add_typer(operations.app)
 
 
 @app.command()

@@ -33,7 +33,8 @@ async function redraw() {
     return false;
   }
   const focused = document.activeElement.getAttribute("href");
-  main.replaceChildren(...page.querySelector("main").childNodes);
+  const flashed = main.querySelectorAll(":scope > .flashed");
+  main.replaceChildren(...flashed, ...page.querySelector("main").childNodes);
   if (focused) main.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
   localiseTimes();
   return true;
