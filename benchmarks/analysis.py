@@ -1,6 +1,6 @@
 """Time the whole analysis beside the paper's pipeline, then `rimscreen score` as users run it.
 
-.venv/bin/python benchmarks/analysis.py FOLDER_OF_CAMERA_FILES
+.venv/bin/python benchmarks/analysis.py FOLDER_OF_CAMERA_FILES [cuda]
 """
 
 import os
@@ -25,14 +25,14 @@ from rimscreen_models.training.paper import SIZE, as_input, without_border
 COMMAND = Path(sys.executable).with_name("rimscreen")
 
 
-def paper_pipeline() -> Callable[[Path], object]:
-    network = smp.Unet("efficientnet-b1", encoder_weights=None, classes=3).eval()
+def paper_pipeline(device: str) -> Callable[[Path], object]:
+    network = smp.Unet("efficientnet-b1", encoder_weights=None, classes=3).eval().to(device)
 
     @torch.inference_mode()
     def segment(path: Path) -> object:
         pixels = np.asarray(Image.open(path).convert("RGB"))
         view = np.asarray(cv2.resize(pixels[without_border(pixels)], (SIZE, SIZE)), np.uint8)
-        return network(as_input(view[None]).contiguous()).argmax(1)
+        return network(as_input(view[None]).contiguous().to(device)).argmax(1).cpu()
 
     return segment
 
@@ -43,12 +43,19 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def side_by_side(files: list[Path]) -> None:
+def side_by_side(files: list[Path], device: str) -> None:
     torch.set_num_threads(1)
-    pipelines = (paper_pipeline(), Scorer().score)
+    pipelines = (paper_pipeline(device), Scorer(device=device).score)
     times = [[[seconds(pipeline, file) for pipeline in pipelines] for file in files] for _ in range(4)]
     paper, ours = np.median(times[1:], axis=0).mean(axis=0) * 1000  # the first pass warms both up
     print(f"One core: paper {paper:.0f} ms, Rimscreen {ours:.1f} ms, {paper / ours:.1f} times as fast")
+
+
+def beside_the_cpu(files: list[Path], device: str) -> None:
+    scorers = Scorer(), Scorer(device=device)
+    pairs = [[scorer.score(file).assessment for scorer in scorers] for file in files]
+    gap = max(abs(ours.profile.vcdr - cpu.profile.vcdr) for cpu, ours in pairs if cpu)
+    print(f"vCDR is at most {gap:.4f} from the CPU's")
 
 
 def score(*arguments: object) -> None:
@@ -69,5 +76,9 @@ def through_the_command(files: list[Path], count: int = 1000) -> None:
 
 if __name__ == "__main__":
     photographs = sorted(Path(sys.argv[1]).iterdir())
-    side_by_side(photographs)
-    through_the_command(photographs)
+    device = sys.argv[2] if len(sys.argv) > 2 else "cpu"
+    side_by_side(photographs, device)
+    if device == "cpu":
+        through_the_command(photographs)
+    else:
+        beside_the_cpu(photographs, device)

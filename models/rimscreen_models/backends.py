@@ -34,7 +34,7 @@ def load_networks(folder: Path, device: str = "cpu") -> Networks:
     check_device(device)
     paths = [folder / f"{name}.onnx" for name in Networks._fields]
     return Networks(
-        *(onnx_network(path) if device == "cpu" else torch_network(path, device) for path in paths)
+        *(onnx_network(path) if device == "cpu" else torch_network(path, device, half=True) for path in paths)
     )
 
 
@@ -55,7 +55,7 @@ def onnx_network(path: Path) -> Network:
     return run
 
 
-def torch_network(path: Path, device: str) -> Network:
+def torch_network(path: Path, device: str, half: bool = False) -> Network:
     import torch
 
     from rimscreen_models.training.weights import read_network
@@ -63,7 +63,7 @@ def torch_network(path: Path, device: str) -> Network:
     network = read_network(path).to(device)
 
     def run(views: Pixels) -> tuple[Floats, Floats]:
-        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=device == "cuda"):
+        with torch.inference_mode(), torch.autocast(device, torch.float16, enabled=half):
             maps, logits = network(torch.from_numpy(views).to(device).float())
         return maps.float().cpu().numpy(), logits.float().cpu().numpy()
 

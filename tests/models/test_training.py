@@ -1,3 +1,4 @@
+import copy
 import csv
 import json
 import shutil
@@ -8,9 +9,11 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
+from rimscreen_models.assessment import assess
 from rimscreen_models.backends import Networks, torch_network
 from rimscreen_models.bundle import Bundle
 from rimscreen_models.commands import app
+from rimscreen_models.pictures import decode
 from rimscreen_models.sets import read_sets
 from rimscreen_models.sighting import sight
 from rimscreen_models.training import fitting, loop, paper, rounds, specimens
@@ -126,6 +129,17 @@ def test_pytorch_agrees_with_onnx_runtime(analyser, bundle, retina):
             assert np.array(batched.look.outlines.cup) == pytest.approx(
                 np.array(alone.look.outlines.cup), abs=0.1
             )
+
+
+def test_half_precision_keeps_vcdr_within_a_hundredth(analyser, bundle, shared_data):
+    halved = copy.copy(analyser)
+    paths = [bundle.folder / f"{name}.onnx" for name in Networks._fields]
+    halved.networks = Networks(*(torch_network(path, "cpu", half=True) for path in paths))
+    pictures = [decode(path.read_bytes()) for path in sorted((shared_data / "camera").iterdir())[::6]]
+    for picture, reading in zip(pictures, halved.read_all(pictures), strict=True):
+        half, full = (assess(bundle, one, "R") for one in (reading, analyser.read(picture)))
+        assert half.profile.vcdr == pytest.approx(full.profile.vcdr, abs=0.01)
+        assert half.likelihood_ratio == pytest.approx(full.likelihood_ratio, rel=0.1)
 
 
 def test_evaluate_writes_figures_and_a_page(small_set, tmp_path):
