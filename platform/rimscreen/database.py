@@ -99,6 +99,7 @@ class Database:
             sa.event.listen(self.engine, "connect", _set_up_sqlite)
             sa.event.listen(self.engine, "begin", _begin_sqlite)
         else:
+            sa.event.listen(self.engine, "connect", _set_up_postgresql)
             sa.event.listen(self.engine, "begin", _begin_postgresql)
             sa.event.listen(self.engine, "handle_error", _as_outage)
         self.writer = self.engine.execution_options(writes=True)
@@ -142,6 +143,11 @@ def _begin_sqlite(connection: sa.Connection) -> None:
     # A transaction that reads and then writes fails at once unless it took the lock at its start.
     if connection.get_execution_options().get("writes"):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _set_up_postgresql(connection: Any, _: object) -> None:
+    connection.execute("SET jit = off")  # it would compile a long list's query on every call
+    connection.commit()
 
 
 def _begin_postgresql(connection: sa.Connection) -> None:

@@ -1,5 +1,6 @@
 """The Celery app."""
 
+import gc
 import logging
 import mmap
 from collections.abc import Callable
@@ -42,7 +43,9 @@ def _worker() -> Worker:
     """On first use: a child has four seconds to start, and CUDA does not survive a fork."""
     programme = Programme()
     device = programme.settings.device
-    return Worker(programme, Analyser(programme.bundle, device), SIZES[device], lambda: bool(_stopping[0]))
+    analyser = Analyser(programme.bundle, device)
+    gc.freeze()  # all of this stays, so the collector need not look at it again
+    return Worker(programme, analyser, SIZES[device], lambda: bool(_stopping[0]))
 
 
 def analyse() -> None:

@@ -74,7 +74,8 @@ class Sender:
                 if time.monotonic() > remark_at:
                     print(f"Still waiting for {left + 1}. The workers are busy or stopped.", file=sys.stderr)
                     remark_at += SECONDS_OF_SILENCE
-                self._look_again(min(0.1 + left / 100, 2))
+                # Each look counts the whole batch, so a long one is looked at seldom.
+                self._look_again(min(0.1 + left / 100, 2 + left / 10_000))
         while not self.batch["finished"]:
             self._look_again(0.5)
 

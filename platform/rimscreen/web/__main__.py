@@ -9,7 +9,7 @@ from rimscreen.serving.processes import start_as_child
 descriptor, processes = sys.argv[1:]
 start_as_child()
 sys.argv[1:] = [
-    "--config=python:rimscreen.web",  # or gunicorn would run any gunicorn.conf.py in the current folder
+    "--config=python:rimscreen.web.hooks",  # and so not any gunicorn.conf.py in the current folder
     f"--bind=fd://{descriptor}",
     f"--workers={processes}",
     "--threads=8",
