@@ -8,7 +8,9 @@ import pytest
 import sqlalchemy as sa
 
 from rimscreen.analysis.tables import Analysis, Job
+from rimscreen.broker import ANALYSE, EXPORT
 from rimscreen.intake.tables import Line
+from tests.service.clinic import embedded
 from tests.service.family import children, family, is_alive, part
 from tests.service.faults import NAME, kill_family, paused
 from tests.service.servers import eventually
@@ -139,7 +141,19 @@ def test_two_web_processes_and_three_workers_share_one_queue(drill, installation
     assert (len(busy), clinic.rows(Job, suspect=True)) == (3, [])
 
 
-@pytest.mark.parametrize("stack", ["embedded"])
+def test_wake_ups_do_not_pile_up_before_an_export(drill, installation, clinic):
+    drill.queue(1, "worker")
+    installation.start("worker", "--jobs", 1)
+    drill.reached("worker")
+
+    for task in [ANALYSE] * 10 + [EXPORT]:
+        clinic.programme.broker.celery.send_task(task)
+
+    taken = eventually(lambda: EXPORT in (tasks := (drill.folder / "tasks").read_text().split()) and tasks)
+    assert taken == [ANALYSE, ANALYSE, EXPORT]
+
+
+@embedded
 def test_an_error_that_quotes_a_file_is_logged_without_it(drill, installation, admin):
     drill.queue(3, "raise")
     installation.serve()

@@ -29,6 +29,8 @@ def _after_mishaps(data, gate):
 
 
 if "rimscreen_workers" in sys.orig_argv:
+    from celery import signals
+
     from rimscreen_workers import fetching
     from rimscreen_workers.app import _stopping, app
 
@@ -38,6 +40,11 @@ if "rimscreen_workers" in sys.orig_argv:
             while not _stopping[0]:
                 time.sleep(0.05)
         return real(_after_mishaps(data, "worker"))
+
+    @signals.task_received.connect
+    def note(request, **_):
+        with Path("tasks").open("a") as tasks:
+            print(request.name, file=tasks)
 
     fetching.decode = decode
     app.conf.task_time_limit = int(os.environ.get("SECONDS_TO_HANG", app.conf.task_time_limit))
