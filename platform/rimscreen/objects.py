@@ -131,7 +131,7 @@ class Bucket:
             region=dict(url.query_params()).get("region"),
             # The client's own timeouts are five minutes.
             http_client=urllib3.PoolManager(
-                timeout=urllib3.Timeout(connect=3, read=20), retries=urllib3.Retry(1), maxsize=16
+                timeout=20, retries=urllib3.Retry(1), maxsize=16
             ),
         )
 

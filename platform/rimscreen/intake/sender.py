@@ -1,5 +1,6 @@
 """One batch, from the sender's side of the API."""
 
+import io
 import os
 import sys
 import time
@@ -141,7 +142,8 @@ class Sender:
                 parcel.append((Label(file=shown(path), size=len(data), key=key), data))
                 room -= len(data)
         if parcel:
-            self.client.call("POST", f"{self.path}/parcel", data=wrap(parcel), headers=BYTES)
+            # As a file, which goes in blocks. Bytes would have one timeout for all, too short on a slow line.
+            self.client.call("POST", f"{self.path}/parcel", data=io.BytesIO(wrap(parcel)), headers=BYTES)
         return files
 
     def _send_file(self, key: str, path: Path) -> Any:
