@@ -63,14 +63,14 @@ def test_from_the_first_run_to_a_rim_profile(installation, page):
 
 @pytest.mark.parametrize("stack", ["embedded"])
 def test_a_folder_arrives_whole_over_a_connection_that_drops(installation, page, tmp_path):
-    for number in range(4):
+    for number in range(8):
         path = tmp_path / "day" / str(number) / "a.jpg"
         path.parent.mkdir(parents=True)
         path.write_bytes(fundus(number=number))
     given_a_new_administrator(installation, page)
-    page.route("**/files", lambda route: route.abort(), times=2)
+    page.route("**/parcel", lambda route: route.abort(), times=2)
 
     page.locator("#folder").set_input_files(tmp_path / "day")
 
     expect(page.get_by_role("heading", level=1)).to_contain_text("Finished")
-    assert sorted(page.locator("a.row").all_inner_texts()) == [f"day/{number}/a.jpg" for number in range(4)]
+    assert sorted(page.locator("a.row").all_inner_texts()) == [f"day/{number}/a.jpg" for number in range(8)]

@@ -1,8 +1,10 @@
-// Sends what is dropped or chosen as one batch, a file to a request, and goes to its receipt.
+// Sends what is dropped or chosen as one batch, and goes to its receipt.
 import { ApiError, call, pause } from "./api.js";
 import { fromDrop, fromFile, namesInZip } from "./files.js";
 
-const FILES_AT_ONCE = 3;
+const REQUESTS_AT_ONCE = 3;
+// Well within the server's limits for a parcel, which may pass `bytes` by one file.
+const PARCEL = { files: 16, bytes: 6e6, largestFile: 6e6 };
 const RETRY_SECONDS = [1, 2, 4, 8];
 const NAMES_IN_PREVIEW = 200;
 
@@ -98,7 +100,7 @@ async function upload() {
     showProgress();
     // Manifests go first, or their files would be filed without them.
     await sendAll(isManifest, 1).catch(giveUp);
-    await sendAll((item) => !isArchive(item), FILES_AT_ONCE);
+    await sendAll((item) => !isArchive(item), REQUESTS_AT_ONCE);
     await sendAll(isArchive, 1);
     await post("close");
     leave();
@@ -134,12 +136,7 @@ function lockFields(locked) {
 async function sendAll(which, atOnce) {
   const queue = waiting.filter(which).reverse();
   async function lane() {
-    for (let item; !cancelled && (item = queue.pop()); ) {
-      await send(item);
-      item.sent = true;
-      sent += 1;
-      showProgress();
-    }
+    while (!cancelled && queue.length) await sendSome(queue);
   }
   const lanes = await Promise.allSettled(Array.from({ length: atOnce }, lane));
   waiting = waiting.filter((item) => !item.sent);
@@ -147,21 +144,50 @@ async function sendAll(which, atOnce) {
   if (failed) throw failed.reason;
 }
 
-async function send(item) {
-  const name = item.name.toWellFormed();
-  const headers = { "Idempotency-Key": item.key };
-  let file;
+// Small photographs go together, since each request costs the server more than a file in it does.
+async function sendSome(queue) {
+  const parcel = new Map();
+  for (let bytes = 0, item; bytes < PARCEL.bytes && parcel.size < PARCEL.files && !cancelled && (item = queue.pop()); ) {
+    const file = await openOrReport(item);
+    if (file && file.size <= PARCEL.largestFile && !isArchive(item) && !isManifest(item)) {
+      parcel.set(item, file);
+      bytes += file.size;
+    } else {
+      if (file) await sendAlone(item, file);
+      countSent(item);
+    }
+  }
+  if (parcel.size === 1) await sendAlone(...[...parcel][0]);
+  if (parcel.size > 1) {
+    const labels = [...parcel].map(([{ name, key }, { size }]) => ({ file: name.toWellFormed(), size, key }));
+    await post("parcel", { body: new Blob([JSON.stringify(labels), "\n", ...parcel.values()]) });
+  }
+  for (const item of parcel.keys()) countSent(item);
+}
+
+function countSent(item) {
+  item.sent = true;
+  sent += 1;
+  showProgress();
+}
+
+// One that cannot be opened, or is too large, gets its line on the receipt without being sent.
+async function openOrReport(item) {
+  let size;
   try {
-    file = await item.open();
+    const file = await item.open();
     await file.slice(0, 1).arrayBuffer(); // fetch would report an unreadable file as a network fault
+    size = file.size;
+    if (size <= (isArchive(item) ? batch.max_archive_bytes : batch.max_bytes)) return file;
   } catch {
     if (isManifest(item)) throw new ApiError(400, "The manifest has changed or cannot be opened. Choose it again.");
-    return post("unsent", { json: { file: name }, headers });
   }
-  if (file.size > (isArchive(item) ? batch.max_archive_bytes : batch.max_bytes)) {
-    return post("unsent", { json: { file: name, size: file.size }, headers });
-  }
-  headers["File-Name"] = encodeURIComponent(name);
+  await post("unsent", { json: { file: item.name.toWellFormed(), size }, headers: { "Idempotency-Key": item.key } });
+  return null;
+}
+
+function sendAlone(item, file) {
+  const headers = { "Idempotency-Key": item.key, "File-Name": encodeURIComponent(item.name.toWellFormed()) };
   if (isArchive(item)) return retrying(() => sendArchive(file, headers));
   return post(isManifest(item) ? "manifest" : "files", { body: file, headers });
 }
