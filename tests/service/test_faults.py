@@ -53,7 +53,8 @@ def test_an_upload_outlives_the_web_process_and_the_whole_of_serve(drill, instal
 @pytest.mark.parametrize(("mishap", "times"), [("crash", 4), ("hang", 2)])
 def test_a_file_that_crashes_or_hangs_its_decoder_is_set_aside(drill, installation, clinic, mishap, times):
     batch_id = drill.queue(3, mishap)
-    installation.environment["SECONDS_TO_HANG"] = "8"
+    if mishap == "hang":
+        installation.environment["SECONDS_TO_HANG"] = "12"
     installation.start("worker", "--jobs", 1)
 
     for _ in range(times):

@@ -22,13 +22,16 @@ SECONDS_BEFORE_A_TASK_IS_KILLED = 150
 
 log = logging.getLogger(__name__)
 
-app = Broker(load_settings()).celery
+broker = Broker(load_settings())
+app = broker.celery
 app.conf.update(
     task_time_limit=SECONDS_BEFORE_A_TASK_IS_KILLED,
     worker_hijack_root_logger=False,
     worker_redirect_stdouts=False,
     # With a limit, the embedded broker's consumer sleeps for seconds whenever it is reached.
     worker_prefetch_multiplier=0,
+    # On the embedded broker, these would stop it reading messages while the pool is busy.
+    worker_pool_putlocks=broker.scratch is None,
 )
 
 _stopping = mmap.mmap(-1, 1)  # shared with the pool, which Celery does not tell
