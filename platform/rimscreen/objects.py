@@ -130,9 +130,7 @@ class Bucket:
             secure=url.scheme == "https",
             region=dict(url.query_params()).get("region"),
             # The client's own timeouts are five minutes.
-            http_client=urllib3.PoolManager(
-                timeout=20, retries=urllib3.Retry(1), maxsize=16
-            ),
+            http_client=urllib3.PoolManager(timeout=20, retries=urllib3.Retry(1), maxsize=16),
         )
 
     def put(self, key: str, file: IO[bytes]) -> None:
