@@ -15,6 +15,12 @@ from rimscreen.serving.logs import log_to_stderr
 
 SECONDS_BETWEEN_CHECKS = 2
 SECONDS_TO_STOP = 25
+# Or glibc hands each photograph's buffers back to the kernel, which must then zero them for the next.
+KEEP_BUFFERS = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": "32000000",
+    "MALLOC_TRIM_THRESHOLD_": "64000000",
+}
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,7 @@ class Child:
     def start(self) -> None:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", *self.arguments],
+            env=KEEP_BUFFERS | dict(os.environ),
             stdin=subprocess.PIPE,
             stdout=sys.stderr,
             pass_fds=[self.listener.fileno()] if self.listener else [],
