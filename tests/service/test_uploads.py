@@ -6,7 +6,7 @@ import struct
 import zipfile
 from datetime import timedelta
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from rimscreen.analysis.tables import Job
 from rimscreen.database import now
@@ -315,3 +315,24 @@ def test_an_interrupted_upload_is_finished_by_sending_it_again(clinic, admin):
 
     assert [line[0] for line in admin.filed(batch_id).values()] == ["duplicate", "accepted"]
     assert [len(one.placement_ids) for one in clinic.rows(Round)] == [2]
+
+
+def test_the_camera_is_named_by_tags_then_the_manifest_then_exif(clinic, admin):
+    def with_exif(make, model, number):
+        exif, file = Image.Exif(), io.BytesIO()
+        exif.update({ExifTags.Base.Make: make, ExifTags.Base.Model: model})
+        Image.open(io.BytesIO(fundus())).save(file, "JPEG", exif=exif, quality=80 + number)
+        return file.getvalue()
+
+    rows = ["a,007,2024-03-01,Van", "b,2,2024-03-01,Van", *(f"{name},{name}1,2024-03-01," for name in "cde")]
+    admin.upload(
+        {
+            "manifest.csv": "\n".join(["file,patient_id,date,camera", *rows]).encode(),
+            "a.dcm": dicom(Manufacturer="Heron"),
+            "b.jpg": with_exif("Wren", "W1", 1),
+            "c.jpg": with_exif("Wren", "W1", 2),
+            "d.jpg": with_exif("Wren", "Wren W1 ", 3),
+            "e.jpg": fundus(),
+        }
+    )
+    assert [one.camera for one in clinic.rows(Photograph)] == ["Heron", "Van", "Wren W1", "Wren W1", None]

@@ -8,7 +8,7 @@ from datetime import date
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO, cast
 
-from PIL import Image
+from PIL import ExifTags, Image
 from pydantic import BaseModel
 
 from rimscreen.intake.patterns import Named
@@ -21,6 +21,7 @@ from rimscreen_models.limits import check_bytes, check_pixels
 from rimscreen_models.results import Eye
 
 CHUNK = 1 << 20
+LONGEST_CAMERA = 100
 PLACEHOLDER = re.compile(r"0+|[\W_]+|anon|anonymous|anonymi[sz]ed|unknown|none|null|n/?a|test", re.IGNORECASE)
 SOURCES = {"dicom": "the DICOM tags", "manifest": "the manifest", "name": "the file's name"}
 
@@ -45,7 +46,7 @@ class Arrival(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        said = self.model_dump_json(exclude={"contradiction", "remark", "eye_source"})
+        said = self.model_dump_json(exclude={"contradiction", "remark", "eye_source", "camera"})
         return hashlib.sha256(f"{said} {bool(self.contradiction)}".encode()).hexdigest()
 
     def add_name(self, named: Named) -> None:
@@ -54,9 +55,10 @@ class Arrival(BaseModel):
     def add_row(self, row: ManifestRow) -> None:
         self._add(row, "manifest", row.fault)
         self.site_id, self.patient_name, self.birth_date = row.site_id, row.patient_name, row.birth_date
+        self.camera = row.camera
 
     def add_header(self, header: Header) -> None:
-        self.sop_instance_uid, self.camera = header.sop_instance_uid, header.camera
+        self.sop_instance_uid, self.camera = header.sop_instance_uid, header.camera or self.camera
         if self.patient_identifier and PLACEHOLDER.fullmatch(header.patient_id or ""):
             # An anonymised export, with the real id beside it.
             self._add(Named(None, header.eye, header.visit_date), "dicom", header.eye_conflict)
@@ -125,14 +127,24 @@ def examine(arrival: Arrival, file: IO[bytes]) -> None:
     arrival.sha256, arrival.size = sha256.hexdigest(), file.tell()
     if header := read_header(cast(BinaryIO, file)):
         arrival.add_header(header)
-    else:
-        check_pixels(*_stated_size(file))
+    elif picture := _opened(file):
+        check_pixels(*picture.size)
+        arrival.camera = arrival.camera or _exif_camera(picture)
 
 
-def _stated_size(file: IO[bytes]) -> tuple[int, int]:
+def _opened(file: IO[bytes]) -> Image.Image | None:
     """So that too large a picture is refused at once. Any other fault is for the worker to name."""
     file.seek(0)
     # Opening a WebP file already sets memory aside for its pixels.
     with suppress(Exception):
-        return Image.open(file, formats=[name for name in pictures.FORMATS if name != "WEBP"]).size
-    return 0, 0
+        return Image.open(file, formats=[name for name in pictures.FORMATS if name != "WEBP"])
+    return None
+
+
+def _exif_camera(picture: Image.Image) -> str | None:
+    with suppress(Exception):
+        # Not the picture's own method, which decodes a PNG.
+        exif = Image.Image.getexif(picture)
+        make, model = (exif.get(tag, "").strip("\0 ") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
+        return (model if model.startswith(make) else f"{make} {model}").strip()[:LONGEST_CAMERA] or None
+    return None

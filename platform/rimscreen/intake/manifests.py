@@ -21,6 +21,7 @@ HEADINGS = {
     "name": ("name", "patientname", "fullname"),
     "birth_date": ("birthdate", "dateofbirth", "dob", "patientbirthdate"),
     "site": ("site",),
+    "camera": ("camera", "cameramodel", "cameraname"),
 }
 EYES: dict[str, Eye] = {
     **dict.fromkeys(("r", "re", "od", "right", "righteye"), "R"),
@@ -39,6 +40,7 @@ class Row:
     patient_identifier: str | None
     patient_name: str | None
     site: str | None
+    camera: str | None
     eye: Eye | None
     visit_date: date | None
     birth_date: date | None
@@ -154,6 +156,7 @@ def _row(number: int, record: dict[str, str], order: DateOrder | None) -> Row:
         patient_identifier=record.get("patient_id"),
         patient_name=record.get("name"),
         site=record.get("site"),
+        camera=record.get("camera"),
         eye=eye,
         visit_date=visit_date,
         birth_date=birth_date,

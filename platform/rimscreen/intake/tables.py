@@ -81,6 +81,7 @@ class ManifestRow(Table):
     birth_date: Mapped[date | None]
     visit_date: Mapped[date | None]
     eye: Mapped[Eye | None]
+    camera: Mapped[str | None]
     fault: Mapped[str | None]  # why its file will be held
     # The file that came for it, and whether that was at the very path that the row gives.
     line_id: Mapped[int | None] = mapped_column(ForeignKey("receipt_lines.id"), index=True)
