@@ -116,7 +116,8 @@ def test_from_primary_to_arbitration_and_amendment(clinic, admin, team, page, vi
     assert primary.findings == ["disc_haemorrhage", "rim_thinning_inferior"]
 
     page.get_by_role("link", name="1 for a senior").click()
-    expect(page.get_by_role("row", name="Urgent")).to_be_visible()
+    page.get_by_role("link", name="Urgent findings").click()
+    expect(page.get_by_role("row", name="Shown when opened")).to_be_visible()
     then_it_is_accessible(page)
     page.get_by_role("button", name="Open").click()
     page.get_by_text("Amend the outcome").click()
@@ -127,7 +128,7 @@ def test_from_primary_to_arbitration_and_amendment(clinic, admin, team, page, vi
     expect(page.get_by_role("heading", level=1)).to_contain_text("No referral")
     page.get_by_label("What was done about it").fill("Phoned the clinic")
     page.get_by_role("button", name="Settle flag").click()
-    expect(page.get_by_role("region", name="Flags for a senior")).to_contain_text("None is waiting")
+    expect(page.get_by_role("row", name="Urgent findings 0")).to_be_visible()
 
 
 @embedded
