@@ -27,16 +27,19 @@ class Options:
     prevalence: float | None = None
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def score_files(
     files: Sequence[Path], masks: Path | None = None, jobs: int | None = None, options: Options | None = None
 ) -> Iterator[Result]:
     """A result for each file, in order."""
     options = options or Options()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     waiting = deque(zip(files, _mask_paths(files, masks), strict=True))
     while waiting:
         try:
-            yield from _work_through(waiting, min(jobs or cores, len(waiting)), options)
+            yield from _work_through(waiting, min(jobs or usable_cores(), len(waiting)), options)
         except BrokenProcessPool:
             yield _alone(waiting.popleft(), options)
 

@@ -47,6 +47,14 @@ def open_objects(settings: Settings) -> Objects:
     return Bucket(settings.s3_url) if settings.s3_url else Folder(settings.in_data("objects"))
 
 
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root, self.partials = root, root / "partial"
@@ -67,11 +75,7 @@ class Folder:
             finally:
                 Path(partial).unlink(missing_ok=True)
             # The new name survives a power cut only once its folder is synced too.
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            sync(path.parent)
 
     def get(self, key: str) -> bytes:
         with self._outages(), self._open(key) as file:

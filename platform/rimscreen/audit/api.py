@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from apiflask import APIBlueprint, FileSchema
+from apiflask import APIBlueprint
 from flask import Response
 from pydantic import BaseModel
 
@@ -14,11 +14,9 @@ from rimscreen.audit.tables import EventKind
 from rimscreen.review import sightings
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen.web.downloads import csv_download
+from rimscreen.web.downloads import A_FILE, csv_download
 
 blueprint = APIBlueprint("audit_api", __name__, tag="Audit")
-
-CSV = FileSchema(type="string", format="binary")
 
 
 class EventList(BaseModel):
@@ -78,7 +76,7 @@ def search_events(search: Search) -> EventList:
 
 @blueprint.get("/audit.csv")
 @blueprint.input(Filters, location="query", arg_name="filters")
-@blueprint.output(CSV, content_type="text/csv")
+@blueprint.output(A_FILE, content_type="text/csv")
 @requires(may_audit)
 def download_events(filters: Filters) -> Response:
     """Download every event that fits, newest first."""

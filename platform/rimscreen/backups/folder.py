@@ -13,7 +13,7 @@ from typing import IO, Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from rimscreen.objects import CHUNK_BYTES
+from rimscreen.objects import CHUNK_BYTES, sync
 from rimscreen.problems import Conflict, Problem
 
 FORMAT = 1
@@ -100,12 +100,12 @@ class BackupFolder:
         """The one step that replaces the earlier backup with this one."""
         snapshot = self.snapshots / manifest.snapshot
         for path in (*self.objects.iterdir(), self.objects, *snapshot.iterdir(), snapshot, self.snapshots):
-            _sync(path)
+            sync(path)
         with self._partial() as file:
             file.write(manifest.model_dump_json(indent=2).encode())
             _flush(file)
             Path(file.name).replace(self.root / MANIFEST)
-        _sync(self.root)
+        sync(self.root)
 
     def path_of(self, sha256: str) -> Path:
         return self.objects / sha256[:2] / sha256
@@ -177,11 +177,3 @@ def private(path: str, flags: int) -> int:
 def _flush(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Iterator
 
-from apiflask import APIBlueprint, FileSchema
+from apiflask import APIBlueprint
 from flask import Response
 from pydantic import BaseModel
 
@@ -22,7 +22,7 @@ from rimscreen.studies.api import view_study
 from rimscreen.studies.queries import get_photograph
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen.web.downloads import csv_download
+from rimscreen.web.downloads import A_FILE, csv_download
 
 blueprint = APIBlueprint("failsafe_api", __name__, tag="Failsafe")
 
@@ -97,7 +97,7 @@ def get_list(name: str, window: Window) -> ListView:
 
 @blueprint.get(f"/failsafe/{NAME}/rows.csv")
 @blueprint.input(AtSite, location="query", arg_name="at")
-@blueprint.output(FileSchema(type="string", format="binary"), content_type="text/csv")
+@blueprint.output(A_FILE, content_type="text/csv")
 @requires(may_oversee_queue)
 def download_list(name: str, at: AtSite) -> Response:
     """Download a whole list."""

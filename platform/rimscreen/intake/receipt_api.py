@@ -1,4 +1,4 @@
-from apiflask import APIBlueprint, FileSchema
+from apiflask import APIBlueprint
 from flask import Response
 
 from rimscreen.accounts.permissions import may_read_batches
@@ -16,6 +16,7 @@ from rimscreen.intake.receipt_csv import receipt_csv
 from rimscreen.paging import Paging
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen.web.downloads import A_FILE, download
 
 blueprint = APIBlueprint("receipt_api", __name__, tag="Intake")
 
@@ -65,11 +66,12 @@ def get_missing(batch_id: int, paging: Paging) -> MissingFiles:
 
 
 @blueprint.get("/batches/<id:batch_id>/receipt.csv")
-@blueprint.output(FileSchema(type="string", format="binary"), content_type="text/csv")
+@blueprint.output(A_FILE, content_type="text/csv")
 @requires(may_read_batches)
 def download_receipt(batch_id: int) -> Response:
     """Download the whole receipt, with the eyes to photograph again at the top. It holds no scores."""
     batch = find_batch(batch_id)
     current.record_view("receipt_viewed", batch_id=batch_id, whole=True)
-    saved_as = {"Content-Disposition": f"attachment; filename=receipt-{batch_id}.csv"}
-    return Response(receipt_csv(current.programme(), current.user(), batch), 200, saved_as, "text/csv")
+    return download(
+        receipt_csv(current.programme(), current.user(), batch), f"receipt-{batch_id}.csv", "text/csv"
+    )

@@ -1,8 +1,6 @@
 from datetime import datetime
-from typing import Any
 
 from apiflask import APIBlueprint
-from apiflask.schemas import FileSchema
 from flask import Response
 from pydantic import BaseModel, Field
 
@@ -15,11 +13,11 @@ from rimscreen.reports.selection import Filters, Selection
 from rimscreen.reports.tables import IssuedReport
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen.web.downloads import A_FILE, download
 
 blueprint = APIBlueprint("reports_api", __name__, tag="Reports")
 
 KINDS = "<any(programme, graders, model):kind>"
-A_FILE = FileSchema(type="string", format="binary")
 
 
 class IssuedView(BaseModel):
@@ -48,10 +46,6 @@ def view_report(kind: Kind, filters: Filters) -> Report:
     selection = selected(filters)
     current.record_view("report_viewed", report=kind, site_ids=selection.site_ids)
     return make_report(current.reader(), kind, selection)
-
-
-def download(content: Any, name: str, media_type: str, how: str = "attachment") -> Response:
-    return Response(content, mimetype=media_type, headers={"Content-Disposition": f"{how}; filename={name}"})
 
 
 @blueprint.get("/reports/programme")

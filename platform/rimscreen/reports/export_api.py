@@ -6,11 +6,12 @@ from pydantic import BaseModel
 
 from rimscreen.accounts.permissions import may_read_reports
 from rimscreen.reports import exports
-from rimscreen.reports.api import A_FILE, download, selected
+from rimscreen.reports.api import selected
 from rimscreen.reports.selection import Filters
 from rimscreen.reports.tables import ExportState
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen.web.downloads import A_FILE, download
 
 blueprint = APIBlueprint("export_api", __name__, tag="Reports")
 

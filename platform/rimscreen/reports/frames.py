@@ -50,8 +50,8 @@ def fetch(db: Session, source: sa.Select[Any], **columns: Any) -> Frame:
     rows = source.with_only_columns(*(one.label(name) for name, one in columns.items())).subquery()
     binary = _is_postgres(db)
     if binary:
-        # Its defaults would spill these joins to disk, and spend longer compiling than it saves.
-        db.execute(sa.text("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off"))
+        # Its default would spill these joins to disk.
+        db.execute(sa.text("SET LOCAL work_mem = '64MB'"))
     keys = [rows.c[name] for name in words]
     packed = [_packed(rows.c[name], binary).label(f"all_{name}") for name in numbers]
     query = sa.select(sa.func.count().label("size"), *keys, *packed).select_from(rows).group_by(*keys)

@@ -1,6 +1,7 @@
 """Are the graders sound?"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import sqlalchemy as sa
@@ -49,6 +50,10 @@ class Pairs:
 
     def kappa(self, rows: Array) -> Estimate | None:
         return kappa(self.verdicts[0, rows], self.verdicts[1, rows], len(VERDICTS), self.sample[rows])
+
+    @cached_property
+    def overall_kappa(self) -> Estimate | None:
+        return self.kappa(np.arange(len(self.outcomes)))
 
     def agreement(self, whose: Array, outcome: int) -> Estimate | None:
         """`whose` chooses among both readers' grades."""
@@ -123,9 +128,7 @@ def _between(pairs: Pairs, body: Body) -> Section:
         "rest only by chance, so each eye is weighted to stand for those like it that were read once. Kappa "
         "is 1 for full agreement, and 0 for no more than chance gives.",
     )
-    body.figures.append(
-        Figure(key="kappa", label="Kappa", format="ratio", value=pairs.kappa(np.arange(len(pairs.outcomes))))
-    )
+    body.figures.append(Figure(key="kappa", label="Kappa", format="ratio", value=pairs.overall_kappa))
     if not len(pairs.outcomes):
         section.text = "No study has been read twice."
         return section
@@ -200,8 +203,7 @@ def _with_outcome(pairs: Pairs, graders: Graders, body: Body) -> Section:
         table.add(
             name, len(rows), *shares.values(), pairs.kappa(rows), verdict, style="alert" if below else "plain"
         )
-    everyone = np.arange(len(pairs.outcomes))
-    table.add(ALL, len(everyone), *overall.values(), pairs.kappa(everyone), "", style="total")
+    table.add(ALL, len(pairs.outcomes), *overall.values(), pairs.overall_kappa, "", style="total")
     section.tables = [table]
     section.charts = [
         charts.forest(f"Agreed on {OUTCOMES[outcome][0]} eyes", drawn[outcome], one)

@@ -25,7 +25,7 @@ from rimscreen.reports.document import (
 from rimscreen.reports.flow import ENDS, flow_of, flow_section
 from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, pick, places
 from rimscreen.reports.funnels import funnel_chart, funnel_of
-from rimscreen.reports.readings import PATIENT
+from rimscreen.reports.readings import PATIENT, study_day
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.shapes import ACCENT, BAD, GOOD, NEUTRAL, WARN
 from rimscreen.reports.statistics import Estimate, Sample, share
@@ -111,7 +111,7 @@ def _studies(db: Session, selection: Selection) -> tuple[Studies, Frame]:
         id=Study.id,
         patient=PATIENT,
         site=Study.site_id,
-        day=sa.func.coalesce(days(db, Study.visit_date), days(db, Study.created_at)),
+        day=study_day(db),
         received=days(db, Study.created_at),
         state=Study.state,
         outcome=Study.outcome,

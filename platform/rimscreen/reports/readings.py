@@ -6,7 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.reports.frames import NONE, Array, Frame, fetch, pick, places
+from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, pick, places
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.statistics import Sample
 from rimscreen.review.entries import EYES, Verdict
@@ -18,6 +18,11 @@ NO_REFER, REFER, UNGRADABLE = range(3)
 
 # An unidentified study is a patient of its own.
 PATIENT = sa.func.coalesce(Study.patient_id + Study.patient_id, Study.id + Study.id + sa.literal_column("1"))
+
+
+def study_day(db: Session) -> sa.ColumnElement[float]:
+    """Of its visit, or of its upload if it has no date."""
+    return sa.func.coalesce(days(db, Study.visit_date), days(db, Study.created_at))
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.analysis.tables import Analysis
-from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, places, spanning
-from rimscreen.reports.readings import PATIENT
+from rimscreen.reports.frames import NONE, Array, Frame, fetch, places, spanning
+from rimscreen.reports.readings import PATIENT, study_day
 from rimscreen.reports.selection import NO_CAMERA, Selection
 from rimscreen.studies.tables import Photograph, Placement, Study
 
@@ -18,7 +18,7 @@ def scores_of(db: Session, selection: Selection) -> Frame:
         sa.select(Study).where(selection.of_any_camera()),
         id=Study.id,
         patient=PATIENT,
-        day=sa.func.coalesce(days(db, Study.visit_date), days(db, Study.created_at)),
+        day=study_day(db),
     )
     # Joined here, where it is several times quicker.
     photographs = fetch(

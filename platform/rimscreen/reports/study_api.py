@@ -8,12 +8,12 @@ from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.analysis.pictures import picture_of
 from rimscreen.failsafe.follow_ups import twice_ungradable
 from rimscreen.problems import NotFound
-from rimscreen.reports.api import A_FILE, download
 from rimscreen.studies.presenters import present_study
 from rimscreen.studies.queries import get_study
 from rimscreen.studies.tables import Photograph, Study
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen.web.downloads import A_FILE, download
 
 blueprint = APIBlueprint("study_report_api", __name__, tag="Studies")
 

@@ -14,6 +14,7 @@ from rimscreen.review.protocols import Rules
 from rimscreen.review.views import FlagView
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen.web.downloads import download
 
 blueprint = APIBlueprint("oversight_api", __name__, tag="Review")
 
@@ -92,8 +93,6 @@ def export_corrections() -> Response:
     """Download graders' corrected outlines, with their photographs, as a set for `recalibrate`."""
     photographs = export.corrected_photographs(current.reader(), current.user())
     current.record_view("corrections_exported", study_ids=sorted({one.study_id for one in photographs}))
-    return Response(
-        export.labelled_set(current.programme().objects, photographs),
-        mimetype="application/zip",
-        headers={"Content-Disposition": "attachment; filename=corrections.zip"},
+    return download(
+        export.labelled_set(current.programme().objects, photographs), "corrections.zip", "application/zip"
     )

@@ -1,6 +1,5 @@
 """The parts of a running installation: web, workers and sweeper."""
 
-import os
 import socket
 import threading
 
@@ -41,13 +40,14 @@ def web(programme: Programme, listener: socket.socket, processes: int) -> Child:
 
 def workers(programme: Programme, processes: int | None, at_most: int | None = None) -> Child:
     from rimscreen_models.analyser import Analyser
+    from rimscreen_models.batch import usable_cores
 
     # Workers load the model on first use. A damaged one, or a missing GPU, should stop us now.
     try:
         Analyser(programme.bundle, device=programme.settings.device)
     except ValueError as error:
         raise Problem(str(error)) from error
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     # Each process that feeds a GPU keeps about two cores busy, and takes its own share of the card's memory.
     default = min(max(cores // 2, 1), MOST_WORKERS_ON_A_GPU) if programme.settings.device == "cuda" else cores
     processes = processes or min(default, at_most or default)

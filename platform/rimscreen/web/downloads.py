@@ -1,4 +1,4 @@
-"""Lists as CSV, streamed so that a long one is never whole in memory."""
+"""Answers that are files."""
 
 import csv
 import io
@@ -6,14 +6,23 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
+from apiflask import FileSchema
 from flask import Response, stream_with_context
 from pydantic import BaseModel
 
 from rimscreen_models.table import as_text
 
+A_FILE = FileSchema(type="string", format="binary")
+
+
+def download(
+    content: bytes | Iterable[bytes] | Iterable[str], name: str, media_type: str, how: str = "attachment"
+) -> Response:
+    return Response(content, mimetype=media_type, headers={"Content-Disposition": f"{how}; filename={name}"})
+
 
 def csv_download(name: str, model: type[BaseModel], pages: Iterable[Sequence[BaseModel]]) -> Response:
-    """A column for each of the model's fields."""
+    """A column for each of the model's fields. It is streamed, so a long list is never whole in memory."""
 
     def pieces() -> Iterator[str]:
         yield (
@@ -24,8 +33,7 @@ def csv_download(name: str, model: type[BaseModel], pages: Iterable[Sequence[Bas
             csv.writer(out).writerows([_cell(value) for _, value in row] for row in page)
             yield out.getvalue()
 
-    saved_as = {"Content-Disposition": f"attachment; filename={name}.csv"}
-    return Response(stream_with_context(pieces()), 200, saved_as, "text/csv")
+    return download(stream_with_context(pieces()), f"{name}.csv", "text/csv")
 
 
 def _cell(value: object) -> str:
