@@ -2,7 +2,7 @@
 
 import warnings
 from datetime import date
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import pydicom
 from pydicom import Dataset, uid
@@ -32,6 +32,10 @@ class NotAPhotograph(Refused):
     """A sound DICOM file of another kind, as exports hold beside their photographs."""
 
 
+Sex = Literal["F", "M", "O"]
+SEXES: dict[str | None, Sex] = {"F": "F", "M": "M", "O": "O"}
+
+
 class Header(Record):
     eye: Eye | None
     eye_conflict: str | None
@@ -42,6 +46,11 @@ class Header(Record):
     visit_date: date | None
     sop_instance_uid: str | None
     camera: str | None
+    study_instance_uid: str | None = None
+    series_instance_uid: str | None = None
+    accession_number: str | None = None
+    sex: Sex | None = None
+    name_components: str | None = None  # as DICOM writes it, with every `^` component and `=` group
 
 
 def read_header(file: BinaryIO) -> Header | None:
@@ -96,18 +105,24 @@ def _header(tags: Dataset) -> Header:
     taken = (
         _date(tags, name) for name in ("StudyDate", "AcquisitionDateTime", "AcquisitionDate", "ContentDate")
     )
-    name = (_text(tags, "PatientName") or "").replace("^", " ").replace("=", " ")
+    components = _text(tags, "PatientName") or ""
+    name = " ".join(components.replace("^", " ").replace("=", " ").split())
     maker = filter(None, (_text(tags, "Manufacturer"), _text(tags, "ManufacturerModelName")))
     return Header(
         eye=eyes.pop() if eyes and not conflict else None,
         eye_conflict=conflict,
         patient_id=_text(tags, "PatientID"),
         issuer=_text(tags, "IssuerOfPatientID"),
-        patient_name=" ".join(name.split()) or None,
+        patient_name=name or None,
         birth_date=_date(tags, "PatientBirthDate"),
         visit_date=next(filter(None, taken), None),
         sop_instance_uid=_text(tags, "SOPInstanceUID"),
         camera=" ".join(maker) or None,
+        study_instance_uid=_text(tags, "StudyInstanceUID"),
+        series_instance_uid=_text(tags, "SeriesInstanceUID"),
+        accession_number=_text(tags, "AccessionNumber"),
+        sex=SEXES.get((_text(tags, "PatientSex") or "").upper()[:1]),
+        name_components=components if name else None,
     )
 
 

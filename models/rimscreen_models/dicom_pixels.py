@@ -14,10 +14,12 @@ from rimscreen_models.limits import check_pixels
 from rimscreen_models.results import Refused
 
 SEVERAL_FRAMES = "The DICOM file holds several frames. Export each photograph as a file of its own."
+# Where the rows and the columns run, as the EXIF orientation that means the same.
+ORIENTATIONS = {"LF": 1, "RF": 2, "RH": 3, "LH": 4, "FL": 5, "FR": 6, "HR": 7, "HL": 8}
 
 
-def open_dicom(data: bytes) -> Image.Image | None:
-    """None if the file is not DICOM."""
+def open_dicom(data: bytes) -> tuple[Image.Image, int] | None:
+    """The picture and its orientation. None if the file is not DICOM."""
     tags = read_tags(io.BytesIO(data), with_pixels=True)
     if tags is None:
         return None
@@ -38,7 +40,13 @@ def open_dicom(data: bytes) -> Image.Image | None:
     across_per_down = _pixel_shape(tags)
     if abs(across_per_down - 1) > 0.01:
         raise Refused("The DICOM picture's pixels are not square. Export it with square pixels.")
-    return image
+    return image, _orientation(tags)
+
+
+def _orientation(tags: Dataset) -> int:
+    """EXIF inside a frame says nothing. Letters after a direction's first only refine it."""
+    directions = tags.get("PatientOrientation") or ()
+    return ORIENTATIONS.get("".join(way.upper().strip(" AP")[:1] for way in directions), 1)
 
 
 def _opens_a_frame(fragment: bytes) -> bool:

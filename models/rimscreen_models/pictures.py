@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from rimscreen_models.limits import check_bytes, check_pixels
 from rimscreen_models.results import Refused
@@ -12,6 +12,15 @@ from rimscreen_models.views import Pixels
 
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000")
 Image.MAX_IMAGE_PIXELS = None  # check_pixels holds the limit, and names it
+TURNS = {  # what sets each EXIF orientation upright
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @dataclass(frozen=True)
@@ -33,8 +42,9 @@ def decode(data: bytes, at_least: int | None = 900) -> Picture:
     """Decode, reducing by a whole factor while the short side keeps `at_least` pixels."""
     check_bytes(len(data))
     try:
-        image = _open(data)
-        return _upright(image or _open_dicom(data), at_least, from_dicom=image is None)
+        if image := _open(data):
+            return _upright(image, _exif_orientation(image), at_least, from_dicom=False)
+        return _upright(*_open_dicom(data), at_least, from_dicom=True)
     except (Refused, MemoryError):
         raise
     except Exception as error:  # decoders fail on damaged files in every way there is
@@ -53,12 +63,17 @@ def _open(data: bytes) -> Image.Image | None:
     return image
 
 
-def _open_dicom(data: bytes) -> Image.Image:
+def _open_dicom(data: bytes) -> tuple[Image.Image, int]:
     from rimscreen_models.dicom_pixels import open_dicom  # pydicom is slow to import
 
-    if (image := open_dicom(data)) is None:
+    if (opened := open_dicom(data)) is None:
         raise Refused("This is not a readable JPEG, PNG, TIFF, BMP, WebP, JPEG 2000 or DICOM picture.")
-    return image
+    return opened
+
+
+def _exif_orientation(image: Image.Image) -> int:
+    # Pillow turns a TIFF as it opens it.
+    return 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def _check_one_picture(image: Image.Image) -> None:
@@ -77,15 +92,15 @@ def _check_one_picture(image: Image.Image) -> None:
     raise Refused("The file holds several pictures. Export each as a file of its own.")
 
 
-def _upright(image: Image.Image, at_least: int | None, from_dicom: bool) -> Picture:
+def _upright(image: Image.Image, orientation: int, at_least: int | None, from_dicom: bool) -> Picture:
     width, height = image.size
     factor = max(min(width, height) // at_least, 1) if at_least else 1
     if factor > 1:
         image.draft("RGB", (width // factor, height // factor))
-    # Pillow turns a TIFF as it opens it, and every other format only when asked.
-    if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+    if orientation in (5, 6, 7, 8):
         width, height = height, width
-    ImageOps.exif_transpose(image, in_place=True)
+    if orientation in TURNS:
+        image = image.transpose(TURNS[orientation])
     image = _as_rgb(image)
     if at_least and min(image.size) >= 2 * at_least:
         image = image.reduce(min(image.size) // at_least)

@@ -100,6 +100,33 @@ def test_jpeg_however_it_is_labelled(pixels, stream, label, planar):
     assert_shows(written(made), pixels, within=2)
 
 
+@pytest.mark.parametrize("rows_run", "LRHF")
+@pytest.mark.parametrize("reverse_columns", [False, True])
+@pytest.mark.parametrize("refinement", ["", "P"])
+def test_patient_orientation_sets_the_picture_upright(pixels, rows_run, reverse_columns, refinement):
+    stored, columns_run = (pixels, "FH") if rows_run in "LR" else (pixels.swapaxes(0, 1), "LR")
+    stored = stored[:: -1 if reverse_columns else 1, :: -1 if rows_run in "RH" else 1]
+    ways = [rows_run + refinement, columns_run[reverse_columns] + refinement]
+    data = written(dataset(np.ascontiguousarray(stored), PatientOrientation=ways))
+    assert_shows(data, pixels)
+    assert (decode(data).width, decode(data).height) == (340, 300)
+
+
+@pytest.mark.parametrize("ways", ["", "L", ["A", "F"], ["L", "R"], ["", ""]])
+def test_an_orientation_that_says_nothing_turns_nothing(pixels, ways):
+    assert_shows(written(dataset(pixels, PatientOrientation=ways)), pixels)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_exif_inside_a_frame_says_nothing(pixels, orientation):
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(pixels).save(file, "JPEG", quality=95, exif=exif)
+    made = dataset(pixels, PhotometricInterpretation="YBR_FULL_422", PixelData=encapsulate([file.getvalue()]))
+    made.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    assert_shows(written(made), pixels, within=2)
+
+
 def test_no_preamble_and_no_file_meta(pixels):
     whole = written(dataset(pixels))
     assert_shows(whole[132:], pixels)
@@ -170,6 +197,18 @@ def test_identity(pixels, character_set, name):
     found = header(dataset(pixels, SpecificCharacterSet=character_set, PatientName=name, **tags))
     assert (found.patient_name, found.patient_id) == (name.replace("^", " "), "007" * 30)
     assert (found.birth_date, found.visit_date) == (None, date(2024, 3, 1))
+
+
+def test_the_study_and_the_whole_name(pixels):
+    name = "Yamada^Tarou^^Dr.=山田^太郎"
+    tags = {"StudyInstanceUID": "1.2", "SeriesInstanceUID": "1.2.3", "AccessionNumber": "007"}
+    found = header(
+        dataset(pixels, SpecificCharacterSet="ISO_IR 192", PatientName=name, PatientSex="M", **tags)
+    )
+    assert (found.study_instance_uid, found.series_instance_uid, found.accession_number) == (*tags.values(),)
+    assert (found.name_components, found.sex) == (name, "M")
+    bare = header(dataset(pixels, PatientName="^^", PatientSex="U"))
+    assert {bare.name_components, bare.sex, bare.study_instance_uid, bare.accession_number} == {None}
 
 
 def test_real_cameras(scorer, shared_data):
