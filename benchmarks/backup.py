@@ -18,13 +18,13 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from rimscreen.accounts.tables import Site
-from rimscreen.analysis.keys import original_key
 from rimscreen.backups.folder import BackupFolder
 from rimscreen.backups.threads import in_threads
-from rimscreen.intake.tables import Line
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
-from rimscreen.studies.tables import Photograph
+from rimscreen.core.keys import original_key
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
+from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.studies import Photograph
 from tests.service.clinic import Clinic
 from tests.service.family import megabytes
 from tests.service.servers import Installation, Services

@@ -16,13 +16,13 @@ import requests
 import sqlalchemy as sa
 
 from benchmarks.workstation import summary
-from rimscreen.audit import chain, verification
-from rimscreen.audit.actions import record
-from rimscreen.database import now
-from rimscreen.failsafe.lists import LISTS
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
-from rimscreen.studies.tables import Patient
+from rimscreen.accounts.events import record
+from rimscreen.core.database import now
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
+from rimscreen.follow_up.lists import LISTS
+from rimscreen.records.tables.patients import Patient
+from rimscreen.trail import chain, verification
 from tests.service.clinic import Clinic, Person
 from tests.service.grading import eyes
 from tests.service.servers import Installation, Services

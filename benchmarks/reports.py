@@ -11,7 +11,7 @@ from datetime import timedelta
 import requests
 
 from benchmarks.workstation import stacks
-from rimscreen.database import now
+from rimscreen.core.database import now
 from tests.service.clinic import Clinic
 from tests.service.photographs import dicom
 from tests.service.servers import Installation

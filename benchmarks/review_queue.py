@@ -14,9 +14,9 @@ import requests
 import sqlalchemy as sa
 
 from benchmarks.workstation import stacks, summary
-from rimscreen.database import now
-from rimscreen.review.tables import Grade, Grading, Review, ScoreSighting
-from rimscreen.studies.tables import Photograph, Placement, Study
+from rimscreen.core.database import now
+from rimscreen.records.tables.grading import Grade, Grading, Review, ScoreSighting
+from rimscreen.records.tables.studies import Photograph, Placement, Study
 from tests.service.clinic import Clinic, Person
 from tests.service.grading import Team, add_study, eyes
 from tests.service.servers import Installation

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rimscreen.intake.sender import Sender
-from rimscreen.settings import Settings
+from rimscreen.commands.sender import Sender
+from rimscreen.core.settings import Settings
 from tests.service.family import cpu_seconds, part
 from tests.service.servers import Installation, Services
 

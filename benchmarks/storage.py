@@ -10,10 +10,10 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from rimscreen.audit.chain import seal
 from rimscreen.backups.backup import back_up
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
+from rimscreen.trail.chain import seal
 from rimscreen_models.analyser import Analyser
 from tests.service.clinic import Clinic
 from tests.service.grading import Team, grade

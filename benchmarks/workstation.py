@@ -14,8 +14,8 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
 from rimscreen_models.analyser import Analyser
 from tests.needs import program
 from tests.service.clinic import Clinic

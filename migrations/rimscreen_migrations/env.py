@@ -3,9 +3,10 @@ from typing import Literal
 import sqlalchemy as sa
 from alembic import context
 
-from rimscreen.database import Database
-from rimscreen.schema import changing, metadata
-from rimscreen.settings import load_settings
+from rimscreen.core.database import Database
+from rimscreen.core.schema import changing
+from rimscreen.core.settings import load_settings
+from rimscreen.tables import metadata
 
 
 def render_item(kind: str, item: object, _: object) -> str | Literal[False]:

@@ -4,13 +4,13 @@ import sys
 
 import typer
 
-from rimscreen.accounts import commands as account_commands
-from rimscreen.audit import commands as audit_commands
-from rimscreen.backups import commands as backup_commands
-from rimscreen.intake import commands as intake_commands
-from rimscreen.operations import commands as operation_commands
-from rimscreen.problems import Problem
-from rimscreen.serving import commands as serving_commands
+from rimscreen.commands import accounts as account_commands
+from rimscreen.commands import audit as audit_commands
+from rimscreen.commands import backups as backup_commands
+from rimscreen.commands import intake as intake_commands
+from rimscreen.commands import operations as operation_commands
+from rimscreen.commands import serving as serving_commands
+from rimscreen.core.problems import Problem
 from rimscreen_models import commands as model_commands
 
 app = typer.Typer(

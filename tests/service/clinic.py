@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from rimscreen.accounts import actions, tokens
 from rimscreen.accounts.tables import Site
-from rimscreen.analysis.jobs import any_waiting
+from rimscreen.pathway.jobs import any_waiting
 from rimscreen.web.app import create_app
 from rimscreen_workers.analyse import SIZES, Worker
 

@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.bundle import Bundle
 from tests.needs import program

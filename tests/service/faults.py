@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 import requests
 
-from rimscreen.analysis.tables import UNFINISHED, Analysis, Job
 from rimscreen.audit.tables import Event
-from rimscreen.database import now
-from rimscreen.studies.tables import Study
+from rimscreen.core.database import now
+from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job
+from rimscreen.records.tables.studies import Study
 from tests.needs import lacking
 from tests.service.family import family
 from tests.service.photographs import fundus

@@ -7,12 +7,13 @@ from functools import cache
 import sqlalchemy as sa
 
 from rimscreen.accounts.tables import Site, User
-from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.database import now
-from rimscreen.intake.tables import Batch
-from rimscreen.review.protocols import Rules, change_rules
-from rimscreen.studies.actions import place, refresh
-from rimscreen.studies.tables import Patient, Photograph, Study
+from rimscreen.core.database import now
+from rimscreen.grading.protocols import Rules, change_rules
+from rimscreen.pathway.placing import place, refresh
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.intake import Batch
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Study
 from rimscreen_models.assessment import assess
 from rimscreen_models.bundle import Bundle
 from rimscreen_models.results import Disc, Outlines, Reading

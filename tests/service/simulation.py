@@ -15,7 +15,7 @@ from statistics import NormalDist
 
 import sqlalchemy as sa
 
-from rimscreen.database import Table, now
+from rimscreen.core.database import Table, now
 from rimscreen.intake.arrivals import Arrival
 from rimscreen_models.assessment import assess
 from rimscreen_models.bundle import Bundle

@@ -4,7 +4,7 @@ from datetime import timedelta
 from rimscreen.accounts import logins
 from rimscreen.accounts.tables import LoginAttempt, Token, User
 from rimscreen.audit.tables import Event
-from rimscreen.database import now
+from rimscreen.core.database import now
 
 PASSWORD = "a long password"
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from rimscreen.audit import views
 from rimscreen.audit.tables import Event
-from rimscreen.audit.verification import faults
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.trail.verification import faults
+from rimscreen.views import lately
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, grade, set_rules, take
 from tests.service.photographs import dicom, fundus
@@ -63,7 +63,7 @@ def test_a_patients_story_is_found_through_a_move_and_a_merge_and_outlives_them(
 
 @embedded
 def test_every_route_that_shows_a_patient_is_in_their_trail(clinic, admin, monkeypatch):
-    monkeypatch.setattr(views, "LATELY", timedelta(0))  # as if each picture were fetched by itself
+    monkeypatch.setattr(lately, "LATELY", timedelta(0))  # as if each picture were fetched by itself
     set_rules(clinic, name="single")
     files = {f"Quill{eye}.dcm": dicom(eye, PatientName="Quill", PatientID="Quill") for eye in "RL"}
     admin.upload(files)

@@ -14,19 +14,22 @@ from alembic import command
 from argon2 import PasswordHasher
 from typer.testing import CliRunner
 
-from rimscreen import schema
 from rimscreen.accounts.tables import User
-from rimscreen.analysis.keys import original_key
-from rimscreen.audit.chain import seal
 from rimscreen.audit.tables import Event
-from rimscreen.audit.verification import faults
-from rimscreen.backups import commands, rows
+from rimscreen.backups import rows
 from rimscreen.backups.backup import back_up
 from rimscreen.backups.folder import BackupFolder
-from rimscreen.problems import Problem, Unavailable
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
-from rimscreen.studies.tables import Patient, Photograph
+from rimscreen.commands import backups
+from rimscreen.core import schema
+from rimscreen.core.keys import original_key
+from rimscreen.core.problems import Problem, Unavailable
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph
+from rimscreen.tables import metadata
+from rimscreen.trail.chain import seal
+from rimscreen.trail.verification import faults
 from tests.service.clinic import Clinic, Person, embedded
 from tests.service.grading import Team, grade
 from tests.service.photographs import dicom, fundus
@@ -47,7 +50,7 @@ class Place:
 
     def run(self, *arguments):
         environment = {f"RIMSCREEN_{name.upper()}": str(value) for name, value in self.settings.items()}
-        result = CliRunner().invoke(commands.app, list(map(str, arguments)), env=environment)
+        result = CliRunner().invoke(backups.app, list(map(str, arguments)), env=environment)
         if result.exception and not isinstance(result.exception, Problem):
             raise result.exception
         return result.exit_code, result.output + str(result.exception or "")
@@ -106,7 +109,7 @@ def contents(programme):
     with programme.database.read() as db:
         tables = {
             name: db.execute(table.select().order_by(*table.primary_key)).all()
-            for name, table in schema.metadata.tables.items()
+            for name, table in metadata.tables.items()
             if name not in trail
         }
     keys = [key for key in programme.objects.keys("") if not key.startswith("audit/")]

@@ -6,12 +6,12 @@ from datetime import timedelta
 import sqlalchemy as sa
 from PIL import Image
 
-from rimscreen.analysis.tables import Analysis, Job, Rescore
-from rimscreen.database import now
+from rimscreen.core.database import now
 from rimscreen.intake import batches
-from rimscreen.review.tables import Grade
+from rimscreen.records.tables.analyses import Analysis, Job, Rescore
+from rimscreen.records.tables.grading import Grade
+from rimscreen.records.tables.studies import Round, Study
 from rimscreen.serving.parts import sweep
-from rimscreen.studies.tables import Round, Study
 from tests.service.clinic import embedded
 from tests.service.grading import grade, set_rules, take
 from tests.service.photographs import blank, dicom, fundus

@@ -7,13 +7,15 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from rimscreen import schema
-from rimscreen.audit import chain, digests, heads, sweeps
-from rimscreen.audit.actions import record
-from rimscreen.audit.tables import Event, Link, Unsealed
-from rimscreen.audit.verification import faults
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
+from rimscreen.accounts.events import record
+from rimscreen.audit import digests
+from rimscreen.audit.tables import Event, Unsealed
+from rimscreen.core import schema
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
+from rimscreen.trail import chain, heads, sweeps
+from rimscreen.trail.tables import Link
+from rimscreen.trail.verification import faults
 from tests.service.clinic import embedded
 
 GUARDED = ("events", "links", "mentions")

@@ -12,8 +12,8 @@ import sys
 import pytest
 import requests
 
-from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.records.tables.analyses import Analysis, Job
 from tests.needs import ROOT
 from tests.service.clinic import embedded
 from tests.service.photographs import fundus, zipped

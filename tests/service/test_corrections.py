@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rimscreen.analysis.tables import Analysis
-from rimscreen.review.outlines import turn
-from rimscreen.review.tables import Correction, Grade
+from rimscreen.records.outlines import turn
+from rimscreen.records.tables.analyses import Analysis
+from rimscreen.records.tables.grading import Correction, Grade
 from rimscreen_models.pictures import decode
 from rimscreen_models.profile import measure
 from rimscreen_models.results import Outlines

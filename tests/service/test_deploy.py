@@ -15,7 +15,7 @@ import pytest
 import requests
 
 from rimscreen.accounts.tables import LoginAttempt
-from rimscreen.settings import Settings
+from rimscreen.core.settings import Settings
 from tests.needs import ROOT, program
 from tests.service.clinic import embedded
 from tests.service.photographs import fundus, zipped

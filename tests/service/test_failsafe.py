@@ -8,14 +8,14 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from rimscreen import schema
-from rimscreen.analysis.tables import Job
 from rimscreen.audit.tables import Event
-from rimscreen.database import Database, now
-from rimscreen.failsafe.tables import FollowUp
-from rimscreen.review.tables import Grading
-from rimscreen.settings import Settings
-from rimscreen.studies.tables import Study
+from rimscreen.core import schema
+from rimscreen.core.database import Database, now
+from rimscreen.core.settings import Settings
+from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.studies import Study
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, set_rules
 from tests.service.photographs import dicom, fundus

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.broker import ANALYSE, EXPORT
-from rimscreen.intake.tables import Line
+from rimscreen.core.broker import ANALYSE, EXPORT
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.intake import Line
 from tests.service.clinic import embedded
 from tests.service.family import children, family, is_alive, part
 from tests.service.faults import NAME, kill_family, paused

@@ -7,12 +7,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydicom import uid
 
-from rimscreen.analysis.keys import original_key
-from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.database import now
-from rimscreen.intake.tables import Batch, Line
+from rimscreen.core.database import now
+from rimscreen.core.keys import original_key
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.intake import Batch, Line
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Round, Study
 from rimscreen.serving.parts import sweep
-from rimscreen.studies.tables import Patient, Photograph, Round, Study
 from rimscreen_models.limits import MAX_BYTES
 from tests.service.photographs import blank, dicom, fundus
 

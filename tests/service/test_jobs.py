@@ -5,16 +5,16 @@ from datetime import timedelta
 
 import pytest
 
-from rimscreen.analysis import actions, jobs
-from rimscreen.analysis.tables import Analysis, Job
 from rimscreen.audit.tables import Event
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
 from rimscreen.intake.actions import BULK_AFTER
-from rimscreen.intake.tables import Line
-from rimscreen.programme import Programme
+from rimscreen.pathway import analyses, jobs
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.studies import Photograph, Round
 from rimscreen.serving.parts import sweep
-from rimscreen.settings import Settings
-from rimscreen.studies.tables import Photograph, Round
 from rimscreen_models.pictures import decode
 from rimscreen_workers.analyse import SIZES, Worker
 from tests.service.clinic import Clinic
@@ -62,15 +62,15 @@ def test_a_worker_that_wakes_after_its_lease_has_gone_changes_nothing(clinic, ad
     (current,) = claim(clinic)
     reading = clinic.analyser.read(decode(fundus()))
 
-    actions.save_readings(clinic.programme, {late: reading})
+    analyses.save_readings(clinic.programme, {late: reading})
     with clinic.database.write() as db:
-        actions.save_refusal(db, late, "Too late.")
+        analyses.save_refusal(db, late, "Too late.")
         jobs.give_back(db, late.token)
     assert not clinic.rows(Analysis)
     assert [line.status for line in clinic.rows(Line)] == ["accepted"]
 
     for _ in range(2):
-        actions.save_readings(clinic.programme, {current: reading})
+        analyses.save_readings(clinic.programme, {current: reading})
     assert len(clinic.rows(Analysis)) == len(clinic.rows(Event, kind="photograph_analysed")) == 1
 
 

@@ -4,9 +4,9 @@ from datetime import date, timedelta
 
 import pytest
 
-from rimscreen.database import now
-from rimscreen.failsafe import look_backs, sweeps
-from rimscreen.studies.tables import Study
+from rimscreen.core.database import now
+from rimscreen.follow_up import look_backs, sweeps
+from rimscreen.records.tables.studies import Study
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_late_photograph, add_study, grade, set_rules, take
 from tests.service.test_failsafe import listed, step

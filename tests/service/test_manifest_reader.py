@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rimscreen.core.problems import Problem
 from rimscreen.intake.dates import BadDate, read_date
 from rimscreen.intake.manifests import read_manifest
 from rimscreen.intake.patterns import Named, Pattern
-from rimscreen.problems import Problem
 
 CLEAN = "file,patient_id,eye,date\na.jpg,007,R,2024-03-01\nфото 2.jpg,0042,L,2024-03-25\n"
 RIGHT = [("a.jpg", "007", "R", date(2024, 3, 1), None), ("фото 2.jpg", "0042", "L", date(2024, 3, 25), None)]

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from rimscreen.review.tables import Grade
+from rimscreen.records.tables.grading import Grade
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, post, set_rules, take
 from tests.service.photographs import fundus

@@ -2,9 +2,9 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from rimscreen import schema
 from rimscreen.accounts.tables import Membership, Site
-from rimscreen.problems import Problem
+from rimscreen.core import schema
+from rimscreen.core.problems import Problem
 
 
 def test_tables_and_migrations_agree(clinic):

@@ -7,17 +7,18 @@ from datetime import date, timedelta
 import pytest
 import sqlalchemy as sa
 
-from rimscreen.audit.verification import faults
-from rimscreen.database import now
-from rimscreen.failsafe import dismissals, look_backs
-from rimscreen.failsafe.lists import LISTS
-from rimscreen.failsafe.tables import FollowUp
-from rimscreen.intake.tables import Batch
-from rimscreen.patients.register import find_patient, study_for
-from rimscreen.patients.tables import Change
-from rimscreen.review.tables import Decision
-from rimscreen.studies.actions import refresh
-from rimscreen.studies.tables import Patient, Photograph, Study
+from rimscreen.core.database import now
+from rimscreen.follow_up import dismissals, look_backs
+from rimscreen.follow_up.lists import LISTS
+from rimscreen.pathway.placing import refresh
+from rimscreen.records.register import find_patient, study_for
+from rimscreen.records.tables.changes import Change
+from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.grading import Decision
+from rimscreen.records.tables.intake import Batch
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Study
+from rimscreen.trail.verification import faults
 from tests.service.grading import SCORES, Team, add_photographs, eyes, post, set_rules, take
 
 DAYS = [date(2024, 1, 1) + timedelta(days=days) for days in (0, 10, 30, 200, 400)]

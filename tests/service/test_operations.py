@@ -11,16 +11,17 @@ import pytest
 import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
-from rimscreen.analysis.jobs import CANCELLED, CRASHED
-from rimscreen.analysis.tables import Analysis, Job
 from rimscreen.audit.tables import Event
 from rimscreen.backups.backup import back_up
-from rimscreen.database import now
-from rimscreen.operations import probe_pages, readiness
+from rimscreen.core.database import now
+from rimscreen.core.programme import Programme
+from rimscreen.operations import readiness
 from rimscreen.operations.heartbeats import Heartbeat
 from rimscreen.operations.tables import Worker
-from rimscreen.programme import Programme
+from rimscreen.pathway.jobs import CANCELLED, CRASHED
+from rimscreen.records.tables.analyses import Analysis, Job
 from rimscreen.web.app import create_app
+from rimscreen.web.operations import probe_pages
 from tests.service.clinic import embedded
 from tests.service.family import family
 from tests.service.photographs import fundus

@@ -11,10 +11,10 @@ import requests
 from playwright.sync_api import expect
 from sqlalchemy.exc import OperationalError
 
-from rimscreen import database
-from rimscreen.analysis import jobs
-from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.intake.tables import Line
+from rimscreen.core import database
+from rimscreen.pathway import jobs
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.intake import Line
 from rimscreen.serving.parts import sweep
 from rimscreen.serving.sweeper import Sweeper
 from tests.service.clinic import embedded

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rimscreen.intake.limits import MAX_FILES_IN_PARCEL, MAX_PARCEL_BYTES
 from rimscreen.intake.parcels import Label, wrap
-from rimscreen.intake.tables import Line
+from rimscreen.records.tables.intake import Line
 from tests.service.clinic import embedded
 from tests.service.photographs import dicom, fundus
 

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rimscreen.audit.tables import Event
-from rimscreen.problems import Problem
-from rimscreen.review import grades, rounds
-from rimscreen.review.entries import EyeEntry, both_eyes, outcome_of
-from rimscreen.review.erasure import erase
-from rimscreen.review.tables import Correction, Decision, Flag, Grade, Grading
-from rimscreen.studies.tables import Study
+from rimscreen.core.problems import Problem
+from rimscreen.grading import grades, rounds
+from rimscreen.grading.entries import EyeEntry, both_eyes, outcome_of
+from rimscreen.records.tables.grading import Correction, Decision, Flag, Grade, Grading
+from rimscreen.records.tables.studies import Study
+from rimscreen.settling.grading_erasure import erase
 from tests.service.clinic import embedded
 from tests.service.grading import (
     Team,

@@ -7,15 +7,15 @@ import pytest
 import sqlalchemy as sa
 from pydicom import uid
 
-from rimscreen import schema
-from rimscreen.analysis.keys import original_key, picture_key
 from rimscreen.audit.tables import Event
-from rimscreen.database import now
-from rimscreen.patients.tables import Disposal
-from rimscreen.problems import NotFound
-from rimscreen.review.tables import Grading
+from rimscreen.core.database import now
+from rimscreen.core.keys import original_key, picture_key
+from rimscreen.core.problems import NotFound
+from rimscreen.records.tables.changes import Disposal
+from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.studies import Study
 from rimscreen.serving.parts import sweep
-from rimscreen.studies.tables import Study
+from rimscreen.tables import metadata
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, grade, set_rules, take
 from tests.service.photographs import dicom, fundus, zipped
@@ -219,7 +219,7 @@ def test_an_erased_patient_leaves_counts_but_no_name_or_picture(clinic, admin, m
     assert [(event.id, event.kind, event.details) for event in clinic.rows(Event)][:-1] == events
     assert counted() == counts
     with clinic.database.read() as db:
-        everything = str([db.execute(sa.select(table)).all() for table in schema.metadata.sorted_tables])
+        everything = str([db.execute(sa.select(table)).all() for table in metadata.sorted_tables])
     assert ("quill" in everything.lower(), "(1950, 6, 7)" in everything) == (False, False)
     objects = clinic.programme.objects
     digests = [hashlib.sha256(data).hexdigest() for data in (own, b"words", files["Quill-both.dcm"])]

@@ -6,9 +6,9 @@ import pytest
 import sqlalchemy as sa
 
 from rimscreen.accounts.tables import User
-from rimscreen.database import now
-from rimscreen.review.tables import Flag, Grade, Grading, Review
-from rimscreen.studies.tables import Study
+from rimscreen.core.database import now
+from rimscreen.records.tables.grading import Flag, Grade, Grading, Review
+from rimscreen.records.tables.studies import Study
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, eyes, grade, post, set_rules, take
 

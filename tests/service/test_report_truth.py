@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from rimscreen.programme import Programme
-from rimscreen.settings import Settings
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import Settings
 from tests.service import simulation
 from tests.service.clinic import Clinic, embedded
 from tests.service.reporting import by_name, figures, findings, table

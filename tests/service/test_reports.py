@@ -8,11 +8,11 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from rimscreen.audit.tables import Event
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.grading import rounds
+from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.studies import Photograph
 from rimscreen.reports.issuing import key_of
-from rimscreen.review import rounds
-from rimscreen.review.tables import Grading
-from rimscreen.studies.tables import Photograph
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, post, set_rules, take
 from tests.service.photographs import blank, dicom, zipped

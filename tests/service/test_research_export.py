@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 
 from rimscreen.audit.tables import Event
-from rimscreen.database import now
-from rimscreen.problems import Unavailable
+from rimscreen.core.database import now
+from rimscreen.core.problems import Unavailable
+from rimscreen.records.tables.studies import Placement, Study
 from rimscreen.reports import exports, research, sweeps
 from rimscreen.reports.tables import Export
-from rimscreen.studies.tables import Placement, Study
 from tests.service.clinic import embedded
 from tests.service.grading import grade, set_rules
 from tests.service.photographs import dicom

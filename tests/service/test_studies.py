@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rimscreen.studies import charts
-from rimscreen.studies.actions import place
-from rimscreen.web.formats import percent
+from rimscreen.core.formats import percent
+from rimscreen.pathway.placing import place
+from rimscreen.views import charts
 from rimscreen_models.results import DIRECTIONS
 from tests.service.photographs import blank, fundus
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import ImageFile
 
 from rimscreen.audit.tables import Event
-from rimscreen.studies.tables import Patient
+from rimscreen.records.tables.patients import Patient
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, circle, eyes, grade, post, set_rules, take
 from tests.service.photographs import blank, dicom, fundus

@@ -8,12 +8,12 @@ from datetime import timedelta
 
 from PIL import ExifTags, Image
 
-from rimscreen.analysis.tables import Job
-from rimscreen.database import now
+from rimscreen.core.database import now
 from rimscreen.intake import limits, reception
 from rimscreen.intake.batches import sweep_batches
-from rimscreen.intake.tables import Batch, Line
-from rimscreen.studies.tables import Photograph, Round, Study
+from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.intake import Batch, Line
+from rimscreen.records.tables.studies import Photograph, Round, Study
 from tests.service.clinic import embedded
 from tests.service.photographs import blank, dicom, fundus, zipped
 

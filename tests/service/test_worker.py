@@ -5,9 +5,9 @@ import io
 import pytest
 from PIL import Image
 
-from rimscreen.analysis import actions
-from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.intake.pages import SAMPLE
+from rimscreen.pathway import analyses
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.web.intake.pages import SAMPLE
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.assessment import assess
 from rimscreen_models.backends import Networks, torch_network
@@ -58,7 +58,7 @@ def test_one_bad_file_does_not_take_its_batch_down(clinic, admin, monkeypatch, s
         read_all = failing(clinic.analyser.read_all, lambda pictures: [one.width for one in pictures])
         monkeypatch.setattr(clinic.analyser, "read_all", read_all)
     else:
-        monkeypatch.setattr(actions, "assess", failing(assess, lambda _, reading, *__: [reading.width]))
+        monkeypatch.setattr(analyses, "assess", failing(assess, lambda _, reading, *__: [reading.width]))
     batch_id = admin.upload({"a": SAMPLE.read_bytes(), "b": fundus(), "c": blank()})
 
     Worker(clinic.programme, clinic.analyser, SIZES["cuda"]).work()

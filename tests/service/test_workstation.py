@@ -9,9 +9,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from rimscreen.accounts.tables import Token
-from rimscreen.database import now
-from rimscreen.review.tables import Correction, Flag, Grade
-from rimscreen.studies.tables import Study
+from rimscreen.core.database import now
+from rimscreen.records.tables.grading import Correction, Flag, Grade
+from rimscreen.records.tables.studies import Study
 from tests.service.clinic import embedded
 from tests.service.grading import Team, grade, set_rules
 from tests.service.photographs import blank, fundus

@@ -4,8 +4,8 @@ import sys
 import threading
 import warnings
 
+from rimscreen.core.programme import Programme
 from rimscreen.operations.heartbeats import beating
-from rimscreen.programme import Programme
 from rimscreen.serving.processes import start_as_child
 from rimscreen_workers.app import app
 from rimscreen_workers.watchdog import restart_when_stuck

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from sqlalchemy.exc import OperationalError
 
-from rimscreen.analysis import actions, jobs
-from rimscreen.database import Database
-from rimscreen.problems import Problem, Unavailable
-from rimscreen.programme import Programme
+from rimscreen.core.database import Database
+from rimscreen.core.problems import Problem, Unavailable
+from rimscreen.core.programme import Programme
+from rimscreen.pathway import analyses, jobs
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.pictures import Picture
 from rimscreen_models.results import Reading, Refused
@@ -87,7 +87,7 @@ class Worker:
                 left -= len(group)
                 if self.stopping() or time.monotonic() > deadline:
                     break
-        self._together(lambda some: actions.save_readings(self.programme, some), readings)
+        self._together(lambda some: analyses.save_readings(self.programme, some), readings)
         return not left
 
     def _together(
@@ -113,11 +113,11 @@ class Worker:
             raise
         except Refused as reason:
             with self.programme.database.write() as db:
-                actions.save_refusal(db, job, str(reason))
+                analyses.save_refusal(db, job, str(reason))
         except Exception as error:
             log.exception("Job %d failed", job.job_id)
             with self.programme.database.write() as db:
-                actions.save_crash(db, job, str(error) if isinstance(error, Problem) else jobs.CRASHED)
+                analyses.save_crash(db, job, str(error) if isinstance(error, Problem) else jobs.CRASHED)
 
 
 @contextmanager

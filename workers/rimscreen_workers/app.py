@@ -11,9 +11,9 @@ from celery import Celery, Task, signals
 from celery.worker import state, strategy
 from sqlalchemy.exc import OperationalError
 
-from rimscreen.broker import ANALYSE, EXPORT, Broker
-from rimscreen.programme import Programme
-from rimscreen.settings import load_settings
+from rimscreen.core.broker import ANALYSE, EXPORT, Broker
+from rimscreen.core.programme import Programme
+from rimscreen.core.settings import load_settings
 from rimscreen_models.analyser import Analyser
 from rimscreen_workers.analyse import SIZES, Worker
 from rimscreen_workers.exports import export

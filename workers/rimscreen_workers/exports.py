@@ -5,7 +5,7 @@ from functools import cache
 
 from sqlalchemy.exc import OperationalError
 
-from rimscreen.programme import Programme
+from rimscreen.core.programme import Programme
 from rimscreen.reports.exports import work
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from rimscreen.analysis.jobs import Claimed
-from rimscreen.analysis.keys import original_key, picture_key
-from rimscreen.objects import Objects
+from rimscreen.core.keys import original_key, picture_key
+from rimscreen.core.objects import Objects
+from rimscreen.pathway.jobs import Claimed
 from rimscreen_models.pictures import Picture, decode
 from rimscreen_workers.pictures import pictures_of
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from rimscreen.analysis.keys import PictureSize
-from rimscreen.analysis.pictures import is_plain_jpeg
+from rimscreen.core.keys import PictureSize
+from rimscreen.pathway.pictures import is_plain_jpeg
 from rimscreen_models.pictures import Picture, decode
 from rimscreen_models.views import Pixels
 

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts import tokens
+from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.queries import user_named
 from rimscreen.accounts.tables import DEFAULT_SITE, Role, Site, Token, User
-from rimscreen.audit.actions import Actor, record
-from rimscreen.problems import Conflict, NotFound, Problem
+from rimscreen.core.problems import Conflict, NotFound, Problem
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MAX_NAME_LENGTH = 64

@@ -10,12 +10,11 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts import tokens
 from rimscreen.accounts.actions import add_user
+from rimscreen.accounts.events import record
 from rimscreen.accounts.queries import is_first_run, user_named
 from rimscreen.accounts.tables import LoginAttempt, SigningKey, Token, TokenKind, User
-from rimscreen.audit.actions import record
-from rimscreen.database import Database, lock, now
-from rimscreen.problems import NotFound, Problem, Throttled, Unauthenticated
-from rimscreen.review.protocols import change_rules, rules_in_force
+from rimscreen.core.database import Database, lock, now
+from rimscreen.core.problems import NotFound, Problem, Throttled, Unauthenticated
 
 MIN_PASSWORD_LENGTH = 10
 THROTTLE_MINUTES = 15
@@ -34,7 +33,7 @@ def log_in(database: Database, name: str, password: str, address: str) -> str:
     with database.write() as db:
         if user and user.active and right:
             db.execute(sa.delete(LoginAttempt).where(LoginAttempt.name_digest == name_digest))
-            return _start_login(db, user)
+            return start_login(db, user)
         record(db, "visitor", "login_failed", user_id=user and user.id)
     raise Unauthenticated("The name or the password is wrong.")
 
@@ -56,31 +55,33 @@ def open_link(db: Session, kind: TokenKind, secret: str) -> Token:
     return token
 
 
-def use_link(
-    database: Database, kind: TokenKind, secret: str, password: str, name: str = "", alone: bool = False
-) -> str:
-    """Sets the password of the invited user, or on the first run, of a new administrator `name`.
-
-    An administrator who will grade `alone` gets single grading.
-    """
+def hashed(password: str) -> str:
+    """Slow by design, so call it outside any transaction."""
     if len(password) < MIN_PASSWORD_LENGTH:
         raise Problem(f"The password needs at least {MIN_PASSWORD_LENGTH} characters.")
-    password_hash = _hasher.hash(password)
+    return _hasher.hash(password)
+
+
+def accept_invitation(database: Database, secret: str, password: str) -> str:
+    password_hash = hashed(password)
     with database.write() as db:
-        lock(db, Token, Token.digest == tokens.digest(secret))
-        token = open_link(db, kind, secret)
-        user = token.user or add_user(db, "visitor", name, "admin")
-        user.password_hash = password_hash
-        if kind == "first_run" and alone:
-            change_rules(db, user, rules_in_force(db).model_copy(update={"name": "single"}))
-        tokens.revoke(db, Token.kind == kind, Token.user_id == token.user_id)
-        tokens.revoke(db, Token.kind == "login", Token.user_id == user.id)
-        db.execute(sa.delete(LoginAttempt).where(LoginAttempt.name_digest == tokens.digest(user.name)))
-        record(db, user, "password_set")
-        return _start_login(db, user)
+        return start_login(db, use_link(db, "invitation", secret, password_hash))
 
 
-def _start_login(db: Session, user: User) -> str:
+def use_link(db: Session, kind: TokenKind, secret: str, password_hash: str, name: str = "") -> User:
+    """Sets the password of the invited user, or on the first run, of a new administrator `name`."""
+    lock(db, Token, Token.digest == tokens.digest(secret))
+    token = open_link(db, kind, secret)
+    user = token.user or add_user(db, "visitor", name, "admin")
+    user.password_hash = password_hash
+    tokens.revoke(db, Token.kind == kind, Token.user_id == token.user_id)
+    tokens.revoke(db, Token.kind == "login", Token.user_id == user.id)
+    db.execute(sa.delete(LoginAttempt).where(LoginAttempt.name_digest == tokens.digest(user.name)))
+    record(db, user, "password_set")
+    return user
+
+
+def start_login(db: Session, user: User) -> str:
     record(db, user, "logged_in")
     return tokens.issue(db, "login", user)
 

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session, selectinload
 from rimscreen.accounts import tokens
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import DEFAULT_SITE, Membership, Site, Token, User
-from rimscreen.problems import NotFound
+from rimscreen.core.problems import NotFound
 
 
 def user_named(db: Session, name: str) -> User | None:

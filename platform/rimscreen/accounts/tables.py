@@ -4,7 +4,7 @@ from typing import Literal
 from sqlalchemy import ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from rimscreen.database import Table
+from rimscreen.core.database import Table
 
 DEFAULT_SITE = "main"
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import Token, TokenKind, User
-from rimscreen.database import now
+from rimscreen.core.database import now
 
 LIFETIMES: dict[TokenKind, timedelta] = {
     "login": timedelta(hours=12),

@@ -14,11 +14,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from rimscreen import schema
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.analysis.keys import original_key
-from rimscreen.audit.actions import record
-from rimscreen.audit.chain import seal
 from rimscreen.audit.tables import Event
 from rimscreen.backups import rows
 from rimscreen.backups.folder import (
@@ -34,9 +31,12 @@ from rimscreen.backups.folder import (
 )
 from rimscreen.backups.inventory import Inventory, Wanted, is_required
 from rimscreen.backups.threads import in_threads
-from rimscreen.database import now
-from rimscreen.problems import Conflict, NotFound, Problem
-from rimscreen.programme import Programme
+from rimscreen.core import schema
+from rimscreen.core.database import now
+from rimscreen.core.keys import original_key
+from rimscreen.core.problems import Conflict, NotFound, Problem
+from rimscreen.core.programme import Programme
+from rimscreen.trail.chain import seal
 from rimscreen_models.progress import counting
 
 MOST_PASSES = 10

@@ -13,8 +13,8 @@ from typing import IO, Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from rimscreen.objects import CHUNK_BYTES, sync
-from rimscreen.problems import Conflict, Problem
+from rimscreen.core.objects import CHUNK_BYTES, sync
+from rimscreen.core.problems import Conflict, Problem
 
 FORMAT = 1
 MANIFEST, LOCK, CATALOGUE = "backup.json", "rimscreen-backup.lock", "objects.jsonl"

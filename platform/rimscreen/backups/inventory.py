@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from rimscreen.analysis.keys import original_key
 from rimscreen.backups.folder import Entry
-from rimscreen.intake.tables import Line
-from rimscreen.studies.tables import Photograph
+from rimscreen.core.keys import original_key
+from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.studies import Photograph
 
 NEVER_CHANGED = ("originals/", "pictures/", "reports/")  # their keys hold digests
 OF_A_PHOTOGRAPH = re.compile(r"(?:originals|pictures)/\w\w/([0-9a-f]{64})")

@@ -7,15 +7,16 @@ from contextlib import closing
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen import schema
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.audit.actions import record
-from rimscreen.audit.heads import HEAD
 from rimscreen.backups import rows
 from rimscreen.backups.folder import AUDIT, CATALOGUE, BackupFolder, Entry, Manifest, digest_of, entries_in
 from rimscreen.backups.threads import in_threads
-from rimscreen.problems import Conflict, Problem
-from rimscreen.programme import Programme
+from rimscreen.core import schema
+from rimscreen.core.problems import Conflict, Problem
+from rimscreen.core.programme import Programme
+from rimscreen.tables import metadata
+from rimscreen.trail.heads import HEAD
 from rimscreen_models.progress import counting
 
 
@@ -91,7 +92,7 @@ def restore(programme: Programme, folder: BackupFolder, manifest: Manifest, left
 def _check_no_rows(connection: sa.Connection) -> None:
     """All work is some user's, so an installation that has no user is empty."""
     names = set(sa.inspect(connection).get_table_names())
-    if foreign := names - {*schema.metadata.tables, schema.VERSION_TABLE}:
+    if foreign := names - {*metadata.tables, schema.VERSION_TABLE}:
         raise Conflict(f"The database is not empty: it has a table {min(foreign)}.")
     if User.__tablename__ in names and connection.scalar(sa.select(User.id).limit(1)):
         raise Conflict("This installation is not empty. Restore into a new database and object store.")

@@ -13,10 +13,10 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
-from rimscreen import schema
 from rimscreen.backups.folder import private
-from rimscreen.database import Database
-from rimscreen.problems import Problem
+from rimscreen.core import schema
+from rimscreen.core.database import Database
+from rimscreen.core.problems import Problem
 
 ROWS_AT_ONCE = 2000
 READERS: dict[type, Callable[[str], object]] = {

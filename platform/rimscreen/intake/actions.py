@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.analysis import jobs
-from rimscreen.analysis.tables import Job
-from rimscreen.audit.actions import record
 from rimscreen.intake import identity, manifest_rows
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.known import Known
-from rimscreen.intake.tables import Batch, Line
-from rimscreen.studies.actions import refresh
-from rimscreen.studies.tables import Photograph, Placement, Study
+from rimscreen.pathway import jobs
+from rimscreen.pathway.placing import refresh
+from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.intake import Batch, Line
+from rimscreen.records.tables.studies import Photograph, Placement, Study
 
 BULK_AFTER = 20  # files; those beyond it wait for other batches' first ones
 STILL_HELD = "The same file was sent before, and is held."

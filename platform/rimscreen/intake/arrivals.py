@@ -11,10 +11,11 @@ from typing import IO, BinaryIO, cast
 from PIL import ExifTags, Image
 from pydantic import BaseModel
 
+from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.intake.patterns import Named
-from rimscreen.intake.tables import ManifestRow
-from rimscreen.problems import Problem, Unavailable
-from rimscreen.studies.tables import EyeSource, folded
+from rimscreen.records.tables.intake import ManifestRow
+from rimscreen.records.tables.patients import folded
+from rimscreen.records.tables.studies import EyeSource
 from rimscreen_models import pictures
 from rimscreen_models.dicom import Header, read_header
 from rimscreen_models.limits import check_bytes, check_pixels

@@ -6,20 +6,20 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.queries import site_for
 from rimscreen.accounts.tables import User
-from rimscreen.analysis import jobs
-from rimscreen.analysis.tables import Job
-from rimscreen.audit.actions import Actor, record
-from rimscreen.database import Database, lock, now
+from rimscreen.core.database import Database, lock, now
+from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
 from rimscreen.intake.arrivals import PLACEHOLDER
 from rimscreen.intake.patterns import Pattern
 from rimscreen.intake.queries import photographs_of
-from rimscreen.intake.tables import Batch, DateSetting
-from rimscreen.problems import Problem
-from rimscreen.studies.actions import refresh
-from rimscreen.studies.tables import Photograph, Placement, Study
+from rimscreen.pathway import jobs
+from rimscreen.pathway.placing import refresh
+from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.intake import Batch, DateOrder, DateSetting
+from rimscreen.records.tables.studies import Photograph, Placement, Study
 
 IDLE_LIMIT = timedelta(minutes=30)
 STUDIES_AT_ONCE = 200
@@ -99,7 +99,7 @@ def sweep_batches(database: Database) -> None:
         close_batch(database, "sweeper", batch_id)
 
 
-def set_date_order(db: Session, user: User, order: dates.DateOrder) -> None:
+def set_date_order(db: Session, user: User, order: DateOrder) -> None:
     db.add(DateSetting(date_order=order))
     record(db, user, "date_order_set", date_order=order)
 

@@ -3,11 +3,10 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from typing import Literal
 
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.records.tables.intake import DateOrder
 
-DateOrder = Literal["day_first", "month_first"]
 ORDERS: dict[DateOrder, str] = {"day_first": "day first", "month_first": "month first"}
 
 _TIME = re.compile(r"(?:T|,?\s+)\d{1,2}:\d\d.*", re.IGNORECASE)

@@ -2,11 +2,12 @@
 
 from sqlalchemy.orm import Session
 
-from rimscreen.database import storable
+from rimscreen.core.database import storable
 from rimscreen.intake.arrivals import PLACEHOLDER, Arrival, differ, names_differ
 from rimscreen.intake.known import Known
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
-from rimscreen.studies.tables import Patient, Photograph, Study
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Study
 
 
 def doubt_about_new(known: Known, arrival: Arrival, patient: Patient | None) -> str | None:

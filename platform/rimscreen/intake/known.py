@@ -10,11 +10,12 @@ from datetime import date
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.database import storable
+from rimscreen.core.database import storable
 from rimscreen.intake.arrivals import Arrival
-from rimscreen.intake.tables import Line
-from rimscreen.patients.register import study_for, surviving
-from rimscreen.studies.tables import Patient, Photograph, Study
+from rimscreen.records.register import study_for, surviving
+from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Study
 
 
 class Known:

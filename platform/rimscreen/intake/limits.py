@@ -1,6 +1,6 @@
 """The most that one upload may bring. A picture's own limits are in `rimscreen_models.limits`."""
 
-from rimscreen.problems import Problem
+from rimscreen.core.problems import Problem
 from rimscreen_models.results import Refused
 
 MAX_FILES = 150_000  # in a batch, a ZIP or a manifest

@@ -9,11 +9,11 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import User
+from rimscreen.core.problems import Conflict
 from rimscreen.intake.manifests import Manifest
 from rimscreen.intake.names import is_archive, parts_of
-from rimscreen.intake.tables import Batch, Line, ManifestRow
-from rimscreen.patients.mistakes import report_mistake
-from rimscreen.problems import Conflict
+from rimscreen.pathway.mistakes import report_mistake
+from rimscreen.records.tables.intake import Batch, Line, ManifestRow
 from rimscreen_models.names import without_extension
 
 MOST_NAMESAKES = 100

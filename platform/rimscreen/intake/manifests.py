@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, field
 from datetime import date
 
+from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
-from rimscreen.intake.dates import DateOrder
 from rimscreen.intake.limits import MAX_FILES, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import Sheet, sheets_in
-from rimscreen.problems import Problem
+from rimscreen.records.tables.intake import DateOrder
 from rimscreen_models.results import Eye
 
 ROWS_ABOVE_HEADER = 50

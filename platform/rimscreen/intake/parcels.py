@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from rimscreen.core.problems import Problem
 from rimscreen.intake.limits import MAX_FILES_IN_PARCEL, MAX_KEY_LENGTH, MAX_NAME_LENGTH
-from rimscreen.problems import Problem
 
 
 class Label(BaseModel):

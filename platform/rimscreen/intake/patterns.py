@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from datetime import date
 
+from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
 from rimscreen.intake.manifests import eye_named
 from rimscreen.intake.names import parts_of
-from rimscreen.problems import Problem
+from rimscreen.records.tables.intake import DateOrder
 from rimscreen_models.names import without_extension
 from rimscreen_models.results import Eye
 
@@ -48,7 +49,7 @@ class Pattern:
             "".join(FIELDS.get(piece.lower()) or re.escape(piece) for piece in pieces), re.IGNORECASE
         )
 
-    def read(self, name: str, order: dates.DateOrder | None) -> Named | None:
+    def read(self, name: str, order: DateOrder | None) -> Named | None:
         """None if the end of the file's path does not fit."""
         parts = parts_of(without_extension(name))[-self.depth :]
         if any(len(part) > MAX_PART_LENGTH for part in parts):

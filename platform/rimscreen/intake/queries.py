@@ -7,13 +7,12 @@ from sqlalchemy.orm import Session, joinedload
 
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
-from rimscreen.analysis.tables import UNFINISHED, Analysis, Job
-from rimscreen.intake.dates import DateOrder
-from rimscreen.intake.tables import Batch, DateSetting, Line, ManifestRow
-from rimscreen.problems import NotFound
-from rimscreen.studies.queries import WITH_RESULT
-from rimscreen.studies.retakes import lacks, latest
-from rimscreen.studies.tables import Placement, Study
+from rimscreen.core.problems import NotFound
+from rimscreen.pathway.retakes import lacks, latest
+from rimscreen.records.studies import WITH_RESULT
+from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job
+from rimscreen.records.tables.intake import Batch, DateOrder, DateSetting, Line, ManifestRow
+from rimscreen.records.tables.studies import Placement, Study
 from rimscreen_models.results import Eye
 
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import Site, User
-from rimscreen.audit.actions import record
-from rimscreen.database import Database, lock, now, storable
+from rimscreen.core.database import Database, lock, now, storable
+from rimscreen.core.problems import Conflict
 from rimscreen.intake import limits
-from rimscreen.intake.tables import Batch, Line
-from rimscreen.problems import Conflict
+from rimscreen.records.tables.intake import Batch, Line
 
 
 class Writing:

@@ -9,22 +9,21 @@ from typing import IO
 
 import sqlalchemy as sa
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.analysis.keys import original_key
-from rimscreen.audit.actions import record
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.core.keys import original_key
+from rimscreen.core.problems import Problem, Unavailable
+from rimscreen.core.programme import Programme
 from rimscreen.intake import actions, limits, manifest_rows, queries
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.arrivals import Arrival, examine, spooled
-from rimscreen.intake.dates import DateOrder
 from rimscreen.intake.known import Known
 from rimscreen.intake.manifests import Manifest, read_manifest
 from rimscreen.intake.names import is_archive, is_manifest
 from rimscreen.intake.patterns import Pattern
 from rimscreen.intake.receipts import Writing, check_open, writing
-from rimscreen.intake.tables import Batch, Line, LineKind, LineStatus, ManifestRow
-from rimscreen.problems import Problem, Unavailable
-from rimscreen.programme import Programme
+from rimscreen.records.tables.intake import Batch, DateOrder, Line, LineKind, LineStatus, ManifestRow
 from rimscreen_models.dicom import NotAPhotograph
 from rimscreen_models.limits import check_bytes
 from rimscreen_models.names import eye_from_name, is_clutter

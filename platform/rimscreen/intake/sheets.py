@@ -10,8 +10,8 @@ from datetime import date
 from functools import partial
 from typing import Any
 
+from rimscreen.core.problems import Problem
 from rimscreen.intake.limits import check_rows
-from rimscreen.problems import Problem
 
 MAX_UNPACKED_BYTES = 200_000_000
 

@@ -1,12 +1,12 @@
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.analysis import jobs
-from rimscreen.analysis.tables import Job
-from rimscreen.audit.actions import record
+from rimscreen.core.problems import Conflict
 from rimscreen.operations.queries import FAILED
-from rimscreen.problems import Conflict
+from rimscreen.pathway import jobs
+from rimscreen.records.tables.analyses import Job
 
 
 def retry_failed(db: Session, user: User, job_id: int | None) -> int:

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.core.programme import Programme
 from rimscreen.operations.tables import Worker
-from rimscreen.programme import Programme
 
 SECONDS_BETWEEN_BEATS = 10
 SILENT_AFTER = timedelta(seconds=45)

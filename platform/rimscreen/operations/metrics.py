@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sqlalchemy.orm import Session
 
-from rimscreen.database import now
+from rimscreen.core.database import now
 from rimscreen.operations import queries
 from rimscreen.operations.readiness import Findings
 

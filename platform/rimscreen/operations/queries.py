@@ -6,13 +6,13 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
-from rimscreen.analysis.jobs import CANCELLED
-from rimscreen.analysis.tables import Analysis, Job
 from rimscreen.audit.tables import Event
+from rimscreen.core.paging import Paging
 from rimscreen.operations.heartbeats import is_live
 from rimscreen.operations.tables import Worker
-from rimscreen.paging import Paging
-from rimscreen.studies.tables import Photograph
+from rimscreen.pathway.jobs import CANCELLED
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.studies import Photograph
 
 FAILED = (Job.state == "failed") & Job.reason.is_distinct_from(CANCELLED)
 

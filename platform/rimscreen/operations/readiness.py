@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rimscreen import schema
-from rimscreen.problems import NotFound, Problem
-from rimscreen.programme import Programme
+from rimscreen.core import schema
+from rimscreen.core.problems import NotFound, Problem
+from rimscreen.core.programme import Programme
 
 # Without the broker, uploads are still stored and graders still grade.
 VITAL = ("database", "schema", "objects")

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from rimscreen.database import Table
+from rimscreen.core.database import Table
 
 
 class Worker(Table):

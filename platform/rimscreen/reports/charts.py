@@ -7,11 +7,11 @@ from datetime import date
 
 import numpy as np
 
+from rimscreen.core.formats import day
 from rimscreen.reports.document import Axis, Chart, Mark, Series, shown
 from rimscreen.reports.frames import Array
 from rimscreen.reports.shapes import ACCENT, BAD, QUIET
 from rimscreen.reports.statistics import Estimate
-from rimscreen.web.formats import day
 
 # Told apart with any colour vision.
 PALETTE = (ACCENT, "#d9822b", "#6b4fa3", "#56a7d8", "#b5527f", "#7a8b1e", "#15212c", "#9a7b5a")

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.core.formats import moment
+from rimscreen.records.tables.studies import Outcome
 from rimscreen.reports.statistics import Estimate
-from rimscreen.studies.tables import Outcome
-from rimscreen.web.formats import moment
 
 Kind = Literal["programme", "graders", "model"]
 Format = Literal["text", "count", "percent", "ratio", "area", "decimal", "signed"]

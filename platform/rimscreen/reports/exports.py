@@ -16,12 +16,12 @@ import sqlalchemy as sa
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.audit.actions import record
-from rimscreen.broker import EXPORT
-from rimscreen.database import lock, now
-from rimscreen.problems import Conflict, NotFound, Unavailable
-from rimscreen.programme import Programme
+from rimscreen.core.broker import EXPORT
+from rimscreen.core.database import lock, now
+from rimscreen.core.problems import Conflict, NotFound, Unavailable
+from rimscreen.core.programme import Programme
 from rimscreen.reports import research
 from rimscreen.reports.selection import Filters, Selection, covers
 from rimscreen.reports.tables import Export

@@ -7,14 +7,14 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.analysis.tables import Analysis, Job
-from rimscreen.intake.tables import Line
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.studies import Placement, Study
 from rimscreen.reports import charts
 from rimscreen.reports.document import Counts, Section, Table
 from rimscreen.reports.frames import NONE, Array, Frame, fetch, pick, places, spanning
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.shapes import ACCENT, BAD, GOOD, NEUTRAL, WARN
-from rimscreen.studies.tables import Placement, Study
 
 LOOSE = {
     "duplicate": "Duplicates",

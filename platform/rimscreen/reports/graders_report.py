@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
+from rimscreen.core.formats import counted
 from rimscreen.reports import charts
 from rimscreen.reports.document import Body, Cell, Figure, Finding, Section, Table, shown
 from rimscreen.reports.frames import NONE, Array, pick
 from rimscreen.reports.readings import NO_REFER, REFER, VERDICTS, Readings, readings_of
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.statistics import Estimate, Sample, confusion, is_below, kappa, share
-from rimscreen.review import words
-from rimscreen.web.formats import counted
+from rimscreen.views import grading_words
 
 ALL = "All graders"
 STAGES = ("primary", "secondary", "arbitration", "amendment")
@@ -151,7 +151,7 @@ def _between(pairs: Pairs, body: Body) -> Section:
             ungradable=("Ungradable", "count"),
         )
         for verdict, counts in zip(VERDICTS, confusion(first, second, len(VERDICTS), weights), strict=True):
-            table.add(words.VERDICTS[verdict], *counts.tolist())
+            table.add(grading_words.VERDICTS[verdict], *counts.tolist())
         section.tables.append(table)
     return section
 

@@ -6,17 +6,17 @@ import io
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import User
-from rimscreen.audit.actions import record
-from rimscreen.database import now
-from rimscreen.problems import Conflict, NotFound
-from rimscreen.programme import Programme
+from rimscreen.core.database import now
+from rimscreen.core.formats import moment
+from rimscreen.core.problems import Conflict, NotFound
+from rimscreen.core.programme import Programme
 from rimscreen.reports.document import Report
 from rimscreen.reports.making import MEDIA_TYPES, FileFormat, as_file
 from rimscreen.reports.selection import Selection, covers
 from rimscreen.reports.tables import IssuedReport
-from rimscreen.web.formats import moment
 
 
 def key_of(digest: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy.orm import Session
 
+from rimscreen.core.formats import counted
 from rimscreen.reports import charts
 from rimscreen.reports.document import Body, Cell, Chart, Figure, Finding, Mark, Section, Series, Table
 from rimscreen.reports.drift import drift_section
@@ -14,7 +15,6 @@ from rimscreen.reports.scores import highest, scores_of, split, versions_in
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.shapes import BAD, NEUTRAL
 from rimscreen.reports.statistics import Estimate, Roc, Sample, roc, share
-from rimscreen.web.formats import counted
 
 THRESHOLDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 ROC_STEPS = np.unique(np.concatenate([np.linspace(0, 0.1, 41), np.linspace(0.1, 1, 46)]).round(4))

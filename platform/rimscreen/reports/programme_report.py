@@ -7,7 +7,10 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import Site
-from rimscreen.database import Moment, now
+from rimscreen.core.database import Moment, now
+from rimscreen.core.formats import counted
+from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.studies import Study
 from rimscreen.reports import charts
 from rimscreen.reports.document import (
     Body,
@@ -29,9 +32,6 @@ from rimscreen.reports.readings import PATIENT, study_day
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.shapes import ACCENT, BAD, GOOD, NEUTRAL, WARN
 from rimscreen.reports.statistics import Estimate, Sample, share
-from rimscreen.review.tables import Grading
-from rimscreen.studies.tables import Study
-from rimscreen.web.formats import counted
 
 RATES = {"refer": ("Referral rate", BAD), "ungradable": ("Ungradable rate", WARN)}
 TIMINGS = (("In time", GOOD), ("Late", WARN), ("Overdue now", BAD), ("Not yet due", NEUTRAL))

@@ -6,12 +6,11 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.records.tables.grading import EyeGrade, Grade, Grading, Verdict
+from rimscreen.records.tables.studies import EYES, Study
 from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, pick, places
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.statistics import Sample
-from rimscreen.review.entries import EYES, Verdict
-from rimscreen.review.tables import EyeGrade, Grade, Grading
-from rimscreen.studies.tables import Study
 
 VERDICTS: tuple[Verdict, ...] = ("no_refer", "refer", "ungradable")
 NO_REFER, REFER, UNGRADABLE = range(3)

@@ -12,13 +12,14 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
-from rimscreen.analysis.tables import Analysis
-from rimscreen.programme import Programme
+from rimscreen.core.programme import Programme
+from rimscreen.records.tables.analyses import Analysis
+from rimscreen.records.tables.grading import EyeGrade, Grade, Grading
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.reports.readings import PATIENT
 from rimscreen.reports.selection import Selection, cameras_at
-from rimscreen.review.tables import EyeGrade, Grade, Grading
-from rimscreen.studies.presenters import present_photograph
-from rimscreen.studies.tables import Patient, Photograph, Placement, Study
+from rimscreen.views.studies import present_photograph
 from rimscreen_models.table import PROFILE_COLUMNS, as_text
 
 MEASUREMENTS = ("vcdr", "hcdr", "cdar", *PROFILE_COLUMNS, "spagen_probability", "rds", "ssgl_vcdr", "risk")

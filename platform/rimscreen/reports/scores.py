@@ -4,11 +4,11 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.analysis.tables import Analysis
+from rimscreen.records.tables.analyses import Analysis
+from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.reports.frames import NONE, Array, Frame, fetch, places, spanning
 from rimscreen.reports.readings import PATIENT, study_day
 from rimscreen.reports.selection import NO_CAMERA, Selection
-from rimscreen.studies.tables import Photograph, Placement, Study
 
 
 def scores_of(db: Session, selection: Selection) -> Frame:

@@ -10,10 +10,10 @@ from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
 from rimscreen.accounts.queries import site_for, sites_of
 from rimscreen.accounts.tables import Site, User
-from rimscreen.days import between
-from rimscreen.intake.tables import Line
-from rimscreen.studies.tables import Photograph, Placement, Study
-from rimscreen.web.formats import day
+from rimscreen.core.days import between
+from rimscreen.core.formats import day
+from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.studies import Photograph, Placement, Study
 
 NO_CAMERA = "(not stated)"
 MOST_SITES_NAMED = 12

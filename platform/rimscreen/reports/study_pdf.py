@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from reportlab.lib.enums import TA_RIGHT
 from reportlab.platypus import Flowable, KeepInFrame, Spacer
 
-from rimscreen.database import now
+from rimscreen.core.database import now
+from rimscreen.core.formats import day, moment, percent, ratio
+from rimscreen.records.outlines import turn
+from rimscreen.records.tables.studies import EYES
 from rimscreen.reports import paper, study_pictures
 from rimscreen.reports.document import Tone
 from rimscreen.reports.paper import HEIGHT, TONES, WIDTH, grid, padding, text
 from rimscreen.reports.shapes import ACCENT, BAD, INK, LINE, QUIET
-from rimscreen.review import words
-from rimscreen.review.entries import EYES
-from rimscreen.review.outlines import turn
-from rimscreen.review.views import CorrectionView, GradeView
-from rimscreen.studies.charts import sectors
-from rimscreen.studies.presenters import PhotographView, StudyView
-from rimscreen.web.formats import day, moment, percent, ratio
+from rimscreen.views import grading_words as words
+from rimscreen.views.charts import sectors
+from rimscreen.views.grades import CorrectionView, GradeView
+from rimscreen.views.studies import PhotographView, StudyView
 from rimscreen_models.bundle import Bundle
 from rimscreen_models.results import FLAG_MESSAGES, Assessment, Eye
 

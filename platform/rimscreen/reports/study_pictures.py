@@ -8,7 +8,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 from rimscreen.reports.paper import Picture
 from rimscreen.reports.shapes import BAD, GOOD, INK, LINE, WHITE, Dot, Drawing, Label, Path, Shape, box
-from rimscreen.studies.charts import QUADRANTS, CloseUp, Unrolled
+from rimscreen.views.charts import QUADRANTS, CloseUp, Unrolled
 from rimscreen_models.bundle import Bundle
 from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point
 

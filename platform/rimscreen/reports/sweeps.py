@@ -1,7 +1,7 @@
 import sqlalchemy as sa
 
-from rimscreen.broker import EXPORT
-from rimscreen.programme import Programme
+from rimscreen.core.broker import EXPORT
+from rimscreen.core.programme import Programme
 from rimscreen.reports import exports
 
 

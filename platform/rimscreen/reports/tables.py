@@ -5,8 +5,8 @@ from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import User
-from rimscreen.analysis.tables import Analysis
-from rimscreen.database import Table
+from rimscreen.core.database import Table
+from rimscreen.records.tables.analyses import Analysis
 
 ExportState = Literal["waiting", "running", "done", "failed", "expired"]
 

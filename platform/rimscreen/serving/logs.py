@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from rimscreen.problems import Unavailable
+from rimscreen.core.problems import Unavailable
 
 # Messages and task arguments are empty, so these libraries have nothing to quote.
 DISCREET = {"billiard", "kombu", "redis"}

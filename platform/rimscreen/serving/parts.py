@@ -6,8 +6,8 @@ import threading
 import typer
 
 from rimscreen.accounts.logins import first_run_link
-from rimscreen.problems import Problem
-from rimscreen.programme import Programme
+from rimscreen.core.problems import Problem
+from rimscreen.core.programme import Programme
 from rimscreen.serving.logs import log_to_stderr
 from rimscreen.serving.processes import Child, supervise
 from rimscreen.serving.sweeper import Sweeper, steps

@@ -7,12 +7,14 @@ from collections.abc import Callable
 
 from sqlalchemy.exc import OperationalError
 
-from rimscreen import features
-from rimscreen.analysis import jobs
+import rimscreen.follow_up.sweeps
+import rimscreen.reports.sweeps
+import rimscreen.trail.sweeps
+from rimscreen.core.problems import Unavailable
+from rimscreen.core.programme import Programme
 from rimscreen.intake.batches import sweep_batches
-from rimscreen.patients.erasure import dispose
-from rimscreen.problems import Unavailable
-from rimscreen.programme import Programme
+from rimscreen.pathway import jobs
+from rimscreen.settling.erasure import dispose
 
 SECONDS_BETWEEN_SWEEPS = 3
 SECONDS_FOR_A_STEP = 1  # then the next starts beside it
@@ -31,7 +33,9 @@ def steps() -> list[Step]:
         lambda programme: programme.broker.tidy(),
         lambda programme: programme.objects.tidy(),
         dispose,
-        *(feature.sweep for feature in features.modules("sweeps")),
+        rimscreen.trail.sweeps.sweep,
+        rimscreen.follow_up.sweeps.sweep,
+        rimscreen.reports.sweeps.sweep,
     ]
 
 

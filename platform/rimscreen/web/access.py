@@ -8,7 +8,7 @@ from flask import current_app, g, request, session
 from rimscreen.accounts import tokens
 from rimscreen.accounts.permissions import Permission
 from rimscreen.accounts.tables import User
-from rimscreen.problems import Forbidden, Unauthenticated
+from rimscreen.core.problems import Forbidden, Unauthenticated
 from rimscreen.web import current
 
 View = TypeVar("View", bound=Callable[..., object])

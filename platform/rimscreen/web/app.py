@@ -10,14 +10,14 @@ from jinja2 import StrictUndefined
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
 
-from rimscreen import features
 from rimscreen.accounts import permissions
 from rimscreen.accounts.tables import SigningKey
-from rimscreen.database import MAX_ID
+from rimscreen.core import formats
+from rimscreen.core.database import MAX_ID
+from rimscreen.core.programme import Programme
 from rimscreen.operations.readiness import Readiness
-from rimscreen.programme import Programme
-from rimscreen.studies import charts
-from rimscreen.web import current, formats
+from rimscreen.views import charts
+from rimscreen.web import current, routes
 from rimscreen.web.access import check_access, public, requires
 from rimscreen.web.errors import handle_errors
 
@@ -80,10 +80,10 @@ def create_app(programme: Programme | None = None) -> APIFlask:
     app.teardown_request(_close_reader)
     app.get("/")(app.doc(hide=True)(home))
     app.get("/healthz")(app.doc(hide=True)(health))
-    for pages in features.modules("*pages"):
-        app.register_blueprint(pages.blueprint)
-    for api in features.modules("*api"):
-        app.register_blueprint(api.blueprint, url_prefix="/api/v1")
+    for blueprint in routes.PAGES:
+        app.register_blueprint(blueprint)
+    for blueprint in routes.API:
+        app.register_blueprint(blueprint, url_prefix="/api/v1")
     return app
 
 

@@ -6,10 +6,10 @@ from typing import cast
 from flask import current_app, g
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.audit.actions import record
 from rimscreen.audit.tables import EventKind
-from rimscreen.programme import Programme
+from rimscreen.core.programme import Programme
 
 
 def programme() -> Programme:

@@ -9,7 +9,7 @@ from flask_wtf.csrf import CSRFError
 from sqlalchemy.exc import OperationalError
 from werkzeug.http import HTTP_STATUS_CODES
 
-from rimscreen.problems import Problem, Unauthenticated, Unavailable
+from rimscreen.core.problems import Problem, Unauthenticated, Unavailable
 from rimscreen.web.access import is_api_call
 
 Answer = tuple[str | dict[str, object], int, dict[str, str]]

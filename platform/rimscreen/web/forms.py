@@ -7,8 +7,7 @@ from flask import flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, ValidationError
 
-from rimscreen.entry import Entry as Entry
-from rimscreen.problems import Conflict, Problem
+from rimscreen.core.problems import Conflict, Problem
 from rimscreen.web.errors import answer_problem
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -59,6 +59,6 @@ elif "rimscreen.web" in sys.orig_argv:
 
     reception.examine = examine
 elif "upload" in sys.orig_argv:
-    from rimscreen import client
+    from rimscreen.commands import client
 
     client.RETRIES = int(os.environ.get("RETRIES", 30))

@@ -1,0 +1,8 @@
+"""Pin results and keep referrals"""
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    pass

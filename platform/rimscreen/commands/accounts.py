@@ -1,0 +1,79 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+app = typer.Typer()
+user_app = typer.Typer(help="Add users and let them in.", no_args_is_help=True)
+site_app = typer.Typer(help="Add sites.", no_args_is_help=True)
+app.add_typer(user_app, name="user")
+app.add_typer(site_app, name="site")
+
+
+@user_app.command("add")
+def add_user(
+    name: str,
+    role: Annotated[str, typer.Option(help="uploader, grader, senior, manager or admin.")],
+    site: Annotated[list[str] | None, typer.Option(help="Repeat for several.", show_default="main")] = None,
+) -> None:
+    """Add a user, and print the one-time link at which they set a password."""
+    from rimscreen.accounts import actions
+
+    with _transaction() as db:
+        actions.add_user(db, "command_line", name, role, site or ())
+    link(name)
+
+
+@user_app.command()
+def link(name: str) -> None:
+    """Print a new one-time link, for a forgotten password."""
+    from rimscreen.accounts import actions, queries
+    from rimscreen.core.settings import load_settings
+
+    with _transaction() as db:
+        path = actions.invite(db, "command_line", queries.get_user(db, name))
+    typer.echo(f"{name} can set a password at this link, once, within a week:", err=True)
+    typer.echo(load_settings().base_url + path)
+
+
+@site_app.command("add")
+def add_site(name: str) -> None:
+    """Add a site."""
+    from rimscreen.accounts import actions
+
+    with _transaction() as db:
+        actions.add_site(db, "command_line", name)
+    typer.echo(f"Added the site {name}.", err=True)
+
+
+@app.command()
+def token(
+    name: str,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Revoke all the user's tokens instead.")] = False,
+) -> None:
+    """Print a new API token for a user."""
+    from rimscreen.accounts import actions, queries
+
+    with _transaction() as db:
+        user = queries.get_user(db, name)
+        if revoke:
+            message = f"Tokens revoked: {actions.revoke_api_tokens(db, 'command_line', user)}."
+        else:
+            message = actions.add_api_token(db, "command_line", user)
+    typer.echo(message, err=revoke)
+
+
+@contextmanager
+def _transaction() -> Iterator["Session"]:
+    from rimscreen.core import schema
+    from rimscreen.core.database import Database
+    from rimscreen.core.settings import load_settings
+
+    database = Database(load_settings())
+    schema.require_current(database)
+    with database.write() as db:
+        yield db

@@ -1,0 +1,89 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rimscreen.core.problems import Problem
+
+if TYPE_CHECKING:
+    from rimscreen.backups.folder import Manifest
+
+app = typer.Typer()
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier backup to bring up to date.")],
+    recheck: Annotated[
+        bool, typer.Option("--recheck", help="Hash the earlier copies too, and replace any that are damaged.")
+    ] = False,
+) -> None:
+    """Copy the database and the object store into a folder, while Rimscreen runs."""
+    from rimscreen.backups.backup import back_up
+    from rimscreen.core.programme import Programme
+
+    with _database_errors("The backup failed"):
+        made = back_up(Programme(), folder, recheck=recheck)
+    changes = f"Objects copied: {made.copied:,}. Removed, as erased or replaced: {made.removed:,}."
+    typer.echo(f"Backed up {_describe(made.manifest)}. {changes}", err=True)
+    for key in made.lost:
+        typer.echo(f"{key} is missing or damaged in the object store.")
+    if made.lost:
+        raise Problem(f"The backup has all else, but lacks these photographs: {len(made.lost):,}.")
+
+
+@app.command()
+def restore(
+    folder: Annotated[Path, typer.Argument(help="A backup.")],
+    check: Annotated[bool, typer.Option("--check", help="Check every hash, and restore nothing.")] = False,
+    without_damaged: Annotated[
+        bool, typer.Option("--without-damaged", help="Go on without any missing or damaged objects.")
+    ] = False,
+) -> None:
+    """Check every hash in a backup, and restore it into an empty installation."""
+    from rimscreen.backups import restore as steps
+    from rimscreen.backups.folder import BackupFolder
+    from rimscreen.core.programme import Programme
+
+    source = BackupFolder(folder)
+    with _database_errors("The restore failed"), source.reading() as manifest:
+        steps.check_files(source, manifest)
+        programme = None if check else Programme()
+        if programme:
+            steps.check_empty(programme, source, manifest)
+        faulty = set()
+        for entry, fault in steps.faulty_objects(source, manifest):
+            typer.echo(f"{entry.key} is {fault}: {source.path_of(entry.sha256)}")
+            faulty.add(entry.key)
+        if faulty and (check or not without_damaged):
+            raise Problem(
+                f"Objects that are missing or damaged: {len(faulty):,}. Nothing was restored. "
+                "Replace them from another backup, or restore with --without-damaged."
+            )
+        if programme:
+            steps.restore(programme, source, manifest, faulty)
+    left_out = f" Objects left out: {len(faulty):,}." if faulty else ""
+    typer.echo(f"{'Checked' if check else 'Restored'} {_describe(manifest)}.{left_out}", err=True)
+
+
+def _describe(manifest: "Manifest") -> str:
+    return (
+        f"{sum(manifest.rows.values()):,} rows and {manifest.objects:,} objects "
+        f"({manifest.bytes / 10**6:,.1f} MB), as of {manifest.made_at:%Y-%m-%d %H:%M} UTC"
+    )
+
+
+@contextmanager
+def _database_errors(failure: str) -> Iterator[None]:
+    import sqlite3
+
+    from sqlalchemy.exc import DBAPIError
+
+    try:
+        yield
+    except DBAPIError as error:
+        raise Problem(f"{failure}: {str(error.orig).splitlines()[0]}") from error
+    except sqlite3.Error as error:
+        raise Problem(f"{failure}, with a scratch file in TMPDIR: {error}") from error

@@ -1,0 +1,59 @@
+"""Calls to the API, for commands that run away from the server."""
+
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+
+from rimscreen.core.problems import Problem
+from rimscreen.core.settings import Settings
+
+SECONDS_TO_CONNECT, SECONDS_TO_ANSWER = 5, 120
+RETRIES = 10
+
+
+class Client:
+    def __init__(self, settings: Settings) -> None:
+        if settings.token is None:
+            raise Problem("Set RIMSCREEN_TOKEN. `rimscreen token NAME` on the server prints one.")
+        self.url = settings.base_url
+        self.session = requests.Session()
+        self.session.headers["Authorization"] = f"Bearer {settings.token.get_secret_value().strip()}"
+        # Proxies and certificates are looked up once, since doing it for each call slows a large upload.
+        self.environment = self.session.merge_environment_settings(self.url, {}, None, None, None)
+        self.session.trust_env = False
+
+    def ride_out_outages(self) -> None:
+        """From now on, retry for about a minute. Only for calls that do no harm if made twice."""
+        retry = Retry(
+            total=RETRIES,
+            backoff_factor=0.5,
+            backoff_max=10,
+            status_forcelist=[502, 503, 504],
+            allowed_methods=None,
+            raise_on_status=False,
+        )
+        self.session.mount(self.url, HTTPAdapter(max_retries=retry))
+
+    def call(self, method: str, path: str, *, slow: bool = False, **options: Any) -> Any:
+        """A slow call waits for its answer for as long as it takes."""
+        try:
+            response = self.session.request(
+                method,
+                f"{self.url}/api/v1/{path}",
+                timeout=(SECONDS_TO_CONNECT, None if slow else SECONDS_TO_ANSWER),
+                **self.environment,
+                **options,
+            )
+            answer = response.json()
+        except requests.JSONDecodeError:
+            raise Problem(
+                f"{self.url} (RIMSCREEN_URL) answered {response.status_code}, not as Rimscreen does."
+            ) from None
+        except requests.RequestException as error:
+            raise Problem(f"Cannot reach {self.url} (RIMSCREEN_URL): {type(error).__name__}.") from error
+        if not response.ok:
+            message = f"{answer.get('message')} {answer.get('detail') or ''}".strip()
+            raise Problem(f"The server answered {response.status_code}: {message}")
+        return answer

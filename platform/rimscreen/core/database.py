@@ -1,0 +1,170 @@
+"""Connections, transactions and column types that behave alike on SQLite and PostgreSQL."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from sqlite3 import Connection as SQLiteConnection
+from typing import Any, ClassVar, Literal, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+
+from rimscreen.core.problems import Problem, Unavailable
+from rimscreen.core.settings import Settings
+
+MAX_ID = 2**31 - 1
+SECONDS_A_WRITER_MAY_IDLE = 30
+# So that a server whose machine has vanished is an outage within half a minute, and not after hours.
+POSTGRESQL_TIMEOUTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+}
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """Kept as UTC without a zone, because SQLite would drop it."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+def storable(text: str | None) -> str | None:
+    """PostgreSQL refuses NUL and lone surrogates, and cameras and file names hold both."""
+    return text and text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class Text(sa.TypeDecorator[str]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return storable(value)
+
+
+class Table(DeclarativeBase):
+    metadata = sa.MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "ck": "ck_%(table_name)s_%(constraint_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        Literal: Text,
+        datetime: Moment,
+        float: sa.Double,
+        dict[str, Any]: sa.JSON(none_as_null=True),
+        list[int]: sa.JSON,
+    }
+
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-2)
+    created_at: Mapped[datetime] = mapped_column(default=now, sort_order=-1)
+
+
+Row = TypeVar("Row", bound=Table)
+
+
+def partial_index(*columns: str, where: str, unique: bool = False) -> sa.Index:
+    return sa.Index(
+        None, *columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where)
+    )
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = settings.database_url or f"sqlite:///{settings.in_data('rimscreen.sqlite')}"
+        embedded = url.startswith("sqlite")
+        try:
+            self.engine = sa.create_engine(
+                url,
+                connect_args={"timeout": 30, "isolation_level": None} if embedded else POSTGRESQL_TIMEOUTS,
+                pool_pre_ping=not embedded,
+                # A request may hold two connections, one to read and one to write. Each is made when needed.
+                pool_size=10,
+                max_overflow=15,
+                hide_parameters=True,  # they hold patients' names, and errors are logged
+            )
+        except (ValueError, sa.exc.ArgumentError):
+            raise Problem("RIMSCREEN_DATABASE_URL is not a URL that can be read.") from None
+        if embedded:
+            sa.event.listen(self.engine, "connect", _set_up_sqlite)
+            sa.event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            sa.event.listen(self.engine, "connect", _set_up_postgresql)
+            sa.event.listen(self.engine, "begin", _begin_postgresql)
+            sa.event.listen(self.engine, "handle_error", _as_outage)
+        self.writer = self.engine.execution_options(writes=True)
+
+    def read(self) -> Session:
+        """A session that locks nothing and is never committed. Each query sees the latest commit."""
+        return Session(self.engine, autoflush=False)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction. Keep it short and never nest it: on SQLite it shuts out all other writers."""
+        with Session(self.writer, expire_on_commit=False) as db, db.begin():
+            yield db
+
+    def check(self) -> None:
+        try:
+            with self.read() as db:
+                db.execute(sa.select(1))
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).splitlines()[0]
+            raise Unavailable(f"Cannot reach the database (RIMSCREEN_DATABASE_URL): {cause}") from error
+
+
+def lock(db: Session, table: type[Row], *where: sa.ColumnElement[bool]) -> Sequence[Row]:
+    """Fresh rows, which no other transaction can change until this one ends.
+
+    To avoid deadlocks, lock in this order: site, batch, job, study.
+    """
+    query = sa.select(table).where(*where).order_by(table.id).with_for_update(key_share=True, of=table)
+    return db.scalars(query.execution_options(populate_existing=True)).all()
+
+
+def _set_up_sqlite(connection: SQLiteConnection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")  # or an erased patient's name would stay in the file
+    # Not WAL, which can corrupt the file in the SQLite that Debian 12 ships.
+    connection.execute("PRAGMA journal_mode = TRUNCATE")
+
+
+def _begin_sqlite(connection: sa.Connection) -> None:
+    # A transaction that reads and then writes fails at once unless it took the lock at its start.
+    if connection.get_execution_options().get("writes"):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _set_up_postgresql(connection: Any, _: object) -> None:
+    connection.execute("SET jit = off")  # it would compile a long list's query on every call
+    connection.commit()
+
+
+def _begin_postgresql(connection: sa.Connection) -> None:
+    # Or a process that is paused, or cut off, would keep its locks for ever.
+    if connection.get_execution_options().get("writes"):
+        limit = f"'{SECONDS_A_WRITER_MAY_IDLE}s'"
+        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {limit}")
+
+
+def _as_outage(fault: sa.engine.ExceptionContext) -> BaseException | None:
+    """A lost connection is an `OperationalError`, whatever reason the server gave."""
+    if fault.is_disconnect and fault.sqlalchemy_exception and not fault.is_pre_ping:
+        return sa.exc.OperationalError(None, None, fault.original_exception, connection_invalidated=True)
+    return None

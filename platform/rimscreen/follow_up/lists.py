@@ -1,0 +1,162 @@
+"""The failsafe lists: what each is called, who sees it, and how long a row may stay."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.permissions import Permission, may_oversee_queue, may_settle_identities
+from rimscreen.accounts.tables import User
+from rimscreen.core.problems import Forbidden
+from rimscreen.follow_up import queries
+
+FOLLOW_UP, GRADING, FILES = "Referrals and recalls", "Grading", "Files and identities"
+
+
+@dataclass(frozen=True)
+class List:
+    group: str
+    title: str
+    advice: str
+    rows: Callable[[Session, User], queries.Rows]
+    days: int = 0  # allowed, unless each row brings its own deadline
+    dismissible: bool = False
+    ids: str | None = None  # what events call its rows, if they have no study
+
+    @property
+    def allowance(self) -> timedelta:
+        return timedelta(days=self.days)
+
+    @property
+    def permission(self) -> Permission:
+        return may_settle_identities if self.group == FILES else may_oversee_queue
+
+    def named(self, rows: Sequence[Any]) -> dict[str, list[int]]:
+        """Some of its rows, as the details of an event."""
+        if self.ids:
+            return {self.ids: [row.id for row in rows]}
+        return {"study_ids": [row.study_id for row in rows if row.study_id]}
+
+
+SEND = "Send the study's report to the eye clinic, and mark it as sent."
+OPEN = "A senior opens each and settles it. They then see its study's grades, so cannot grade it blind."
+
+LISTS = {
+    "urgent-referrals": List(FOLLOW_UP, "Urgent referrals to send", SEND, queries.urgent_referrals, 1),
+    "referrals": List(FOLLOW_UP, "Referrals to send", SEND, queries.referrals, 7),
+    "sent": List(
+        FOLLOW_UP,
+        "Referrals not yet attended",
+        "Ask the eye clinic whether the patient came. If they never will, close it with the reason.",
+        queries.sent,
+    ),
+    "recalls": List(
+        FOLLOW_UP,
+        "Ungradable: recalls to book",
+        "Book the patient for new photographs. If those are ungradable too, the patient is referred.",
+        queries.recalls,
+        14,
+    ),
+    "booked": List(
+        FOLLOW_UP,
+        "Recalls booked",
+        "Each leaves the list when the patient's new photographs arrive.",
+        queries.booked,
+    ),
+    "urgent": List(GRADING, "Urgent findings", OPEN, queries.urgent_flags, 1),
+    "flags": List(GRADING, "Other flags for a senior", OPEN, queries.other_flags, 7),
+    "grading": List(
+        GRADING,
+        "Waiting for a grade",
+        "Graders get overdue studies before the rest, and those that you put first before all.",
+        queries.to_grade,
+    ),
+    "arbitration": List(
+        GRADING,
+        "Waiting for arbitration",
+        "Two graders differ. Seniors get these in their queue.",
+        queries.to_arbitrate,
+    ),
+    "stranded": List(
+        GRADING,
+        "Studies that nobody may grade",
+        "Everyone at the site has graded these, has seen their scores, or is kept back to arbitrate. An "
+        "administrator can add a grader or a senior, or choose single grading for those with no grade yet.",
+        queries.stranded,
+    ),
+    "held": List(
+        FILES,
+        "Held files",
+        "Nothing is analysed until you say whose it is. Each change can be undone.",
+        queries.held,
+        2,
+        ids="line_ids",
+    ),
+    "no-file": List(
+        FILES,
+        "Manifest rows with no usable file",
+        "Ask the clinic to send the photograph. The row leaves the list when it arrives.",
+        queries.without_file,
+        7,
+        dismissible=True,
+        ids="row_ids",
+    ),
+    "refused": List(
+        FILES,
+        "Refused files",
+        "Ask the clinic to send the photograph again. A file that names its patient then leaves the list.",
+        queries.refused,
+        7,
+        dismissible=True,
+        ids="line_ids",
+    ),
+    "failed": List(
+        FILES,
+        "Failed analyses",
+        "Their studies go to graders without the model's answer.",
+        queries.failed,
+        2,
+        dismissible=True,
+    ),
+    "mistakes": List(
+        FILES,
+        "Reported mistakes",
+        "A move can be undone, and sends the studies that it affects to graders again.",
+        queries.mistakes,
+        2,
+    ),
+    "unidentified": List(
+        FILES,
+        "Unidentified studies",
+        "Their results can reach nobody until you attach them to a patient.",
+        queries.unidentified,
+        2,
+        dismissible=True,
+    ),
+    "one-eye": List(
+        FILES,
+        "One eye only",
+        "Ask the clinic for the other eye, or record that it is absent. Otherwise the patient is recalled.",
+        queries.one_eye,
+        2,
+    ),
+    "analysing": List(
+        FILES,
+        "Being analysed",
+        "Each goes to graders when its batch has closed and its photographs are analysed.",
+        queries.analysing,
+        1,
+    ),
+}
+
+
+def lists_of(user: User) -> dict[str, List]:
+    return {name: one for name, one in LISTS.items() if one.permission(user)}
+
+
+def get_list(user: User, name: str) -> List:
+    if name not in lists_of(user):
+        raise Forbidden(f"The role {user.role} may not do this.")
+    return LISTS[name]

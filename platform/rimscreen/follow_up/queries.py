@@ -1,0 +1,225 @@
+"""What is on each list. Every query gives the columns of `_rows`, at the user's sites."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.permissions import at_sites_of, may_grade
+from rimscreen.accounts.tables import User
+from rimscreen.core.lookups import finds
+from rimscreen.follow_up.follow_ups import is_current, needs_recall, needs_referral
+from rimscreen.grading import queries as grading
+from rimscreen.grading.eligibility import waiting
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.changes import Mistake
+from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.grading import Flag, Grading
+from rimscreen.records.tables.intake import Batch, Line, ManifestRow
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.settling import queries as settling
+from rimscreen.settling.erasure import ERASED
+
+Rows = sa.Select[*tuple[Any, ...]]
+Column = sa.SQLColumnExpression[Any]
+
+OPTIONAL = {
+    "study_id": sa.Integer,
+    "batch_id": sa.Integer,
+    "file": sa.Text,
+    "patient_id": sa.Text,  # as a file or a manifest stated it
+    "detail": sa.Text,
+}
+
+_shown = Study.state.in_(["analysing", "ready"])
+
+
+def _rows(
+    query: Rows, row_id: Column, site_id: Column, since: Column, clock: Column | None = None, **more: Column
+) -> Rows:
+    """A row's deadline is its list's allowance after `clock`, which is `since` unless it is given."""
+    columns = {"id": row_id, "site_id": site_id, "since": since, "clock": since if clock is None else clock}
+    columns |= {name: more.get(name, sa.cast(sa.null(), kind)) for name, kind in OPTIONAL.items()}
+    labelled: list[Column] = [column.label(name) for name, column in columns.items()]
+    return query.with_only_columns(*labelled, maintain_column_froms=True).order_by(None)
+
+
+def _studies(user: User, which: sa.ColumnElement[bool], since: Column, **more: Column) -> Rows:
+    query = sa.select(Study).where(at_sites_of(user, Study.site_id), which)
+    return _rows(query, Study.id, Study.site_id, since, study_id=Study.id, **more)
+
+
+def _lines(query: sa.Select[Line]) -> Rows:
+    said = {"file": Line.file, "patient_id": Line.patient_identifier, "detail": Line.reason}
+    return _rows(query, Line.id, Line.site_id, Line.created_at, batch_id=Line.batch_id, **said)
+
+
+def _photographed_elsewhere(
+    said: type[Line | ManifestRow], *conditions: sa.ColumnElement[bool]
+) -> sa.ColumnElement[bool]:
+    """Another batch brought a photograph of the patient whom a line or a row names."""
+    return finds(
+        sa.select(Patient.id)
+        .join(Study, Study.patient_id == sa.func.coalesce(Patient.merged_into_id, Patient.id))
+        .join(Study.placements)
+        .join(Placement.photograph)
+        .where(Patient.site_id == said.site_id, Patient.identifier == said.patient_identifier)
+        .where(Photograph.batch_id != said.batch_id, *conditions)
+        .correlate(said)
+    )
+
+
+def held(db: Session, user: User) -> Rows:
+    return _lines(settling.held_lines(user))
+
+
+def without_file(db: Session, user: User) -> Rows:
+    row = ManifestRow
+    unusable = sa.select(Line.id).where(Line.status.in_(["refused", "skipped"]))
+    ids = sa.union_all(
+        sa.select(row.id).where(row.line_id.is_(None)), sa.select(row.id).where(row.line_id.in_(unusable))
+    )
+    made_good = _photographed_elsewhere(
+        row,
+        row.eye.is_(None) | (Placement.eye == row.eye),
+        sa.func.coalesce(Study.visit_date >= row.visit_date, Photograph.created_at > row.created_at),
+    )
+    query = (
+        sa.select(row)
+        .join(Batch, Batch.id == row.batch_id)
+        .outerjoin(Line, Line.id == row.line_id)
+        .where(row.id.in_(sa.select(ids.subquery())), at_sites_of(user, row.site_id))
+        .where(Batch.closed_at.is_not(None), row.file != ERASED, ~made_good)
+    )
+    why = sa.func.coalesce(Line.reason, "No file came for it.")
+    said = {"file": row.file, "patient_id": row.patient_identifier, "detail": why}
+    return _rows(query, row.id, row.site_id, row.created_at, batch_id=row.batch_id, **said)
+
+
+def refused(db: Session, user: User) -> Rows:
+    """But for those that a manager discarded, and those that a manifest's row stands for."""
+    return _lines(
+        sa.select(Line)
+        .where(Line.status == "refused", Line.held.is_(None), Line.file != ERASED)
+        .where(at_sites_of(user, Line.site_id), ~sa.exists().where(ManifestRow.line_id == Line.id))
+        .where(~_photographed_elsewhere(Line, Photograph.created_at > Line.created_at))
+    )
+
+
+def failed(db: Session, user: User) -> Rows:
+    query = (
+        sa.select(Job)
+        .join(Photograph, Photograph.id == Job.photograph_id)
+        .join(Photograph.placement)
+        .join(Study, Study.id == Placement.study_id)
+        .where(Job.state == "failed", Job.rescore_id.is_(None), at_sites_of(user, Study.site_id), _shown)
+        .where(~sa.exists().where(Analysis.photograph_id == Job.photograph_id))
+    )
+    where = {"study_id": Study.id, "batch_id": Photograph.batch_id}
+    return _rows(query, Photograph.id, Study.site_id, Job.created_at, detail=Job.reason, **where)
+
+
+def mistakes(db: Session, user: User) -> Rows:
+    query = settling.open_mistakes(user).outerjoin(Photograph.placement)
+    return _rows(query, Mistake.id, Photograph.site_id, Mistake.created_at, study_id=Placement.study_id)
+
+
+def unidentified(db: Session, user: User) -> Rows:
+    query = settling.unidentified(user)
+    return _rows(query, Photograph.id, Study.site_id, Photograph.created_at, study_id=Study.id)
+
+
+def analysing(db: Session, user: User) -> Rows:
+    latest = sa.select(sa.func.max(Placement.created_at)).filter_by(study_id=Study.id).scalar_subquery()
+    since = sa.case((Study.round_number == 0, Study.created_at), else_=latest)
+    return _studies(user, Study.state == "analysing", since)
+
+
+def one_eye(db: Session, user: User) -> Rows:
+    """Once graded, it is on the list of recalls or of referrals."""
+    side = sa.func.coalesce(Placement.eye, sa.cast(Placement.id, sa.Text))  # an unknown one may be either
+    sides = sa.select(sa.func.min(side) == sa.func.max(side)).filter_by(study_id=Study.id, replaced_at=None)
+    which = Study.outcome.is_(None) & (Study.state == "ready") & Study.patient_id.is_not(None)
+    return _studies(user, which & Study.absent_eye.is_(None) & sides.scalar_subquery(), Study.created_at)
+
+
+def _flags(user: User, urgent: bool) -> Rows:
+    """To someone who grades, a flag names no study until they open it."""
+    query = grading.open_flags(user).where(Flag.urgent == urgent)
+    named = {} if may_grade(user) else {"study_id": Study.id}
+    return _rows(query, Flag.id, Study.site_id, Flag.created_at, **named)
+
+
+def urgent_flags(db: Session, user: User) -> Rows:
+    return _flags(user, urgent=True)
+
+
+def other_flags(db: Session, user: User) -> Rows:
+    return _flags(user, urgent=False)
+
+
+def _gradings(user: User, query: sa.Select[Grading]) -> Rows:
+    """Someone who grades is not told of a second reading, which hints at the first, nor of urgency."""
+    needs = {"arbitration": "Needs a senior."} | ({} if may_grade(user) else {"secondary": "Has one grade."})
+    detail: Column = sa.case(needs, value=Grading.stage)
+    if not may_grade(user):
+        detail = sa.case((Grading.urgent, "First in the queue."), else_=detail)
+    query = query.where(at_sites_of(user, Study.site_id))
+    more = {"study_id": Study.id, "detail": detail}
+    return _rows(query, Study.id, Study.site_id, Grading.created_at, Grading.due_at, **more)
+
+
+def to_grade(db: Session, user: User) -> Rows:
+    return _gradings(user, waiting().where(Grading.stage != "arbitration"))
+
+
+def to_arbitrate(db: Session, user: User) -> Rows:
+    return _gradings(user, waiting().where(Grading.stage == "arbitration"))
+
+
+def stranded(db: Session, user: User) -> Rows:
+    return _gradings(user, grading.stranded(db, user))
+
+
+# A flag in a round that is still open is masked, until a senior has settled it.
+_urgent_flags = sa.select(Flag.id).where(
+    Flag.study_id == Study.id,
+    Flag.urgent,
+    Flag.settled_at.is_not(None) | ~sa.exists().where(Grading.study_id == Flag.study_id, Grading.waits),
+)
+
+
+def _has_step(*which: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    return finds(sa.select(FollowUp.id).where(is_current, *which))
+
+
+def _to_send(user: User, which: sa.ColumnElement[bool]) -> Rows:
+    unsent = ~_has_step(FollowUp.track == "referral")
+    why = sa.case((Study.outcome == "refer", "Glaucoma suspect."), else_="Ungradable at two visits.")
+    which &= _shown & Study.outcome.in_(["refer", "ungradable"]) & unsent & needs_referral
+    return _studies(user, which, Study.outcome_at, detail=why)
+
+
+def urgent_referrals(db: Session, user: User) -> Rows:
+    return _to_send(user, _urgent_flags.exists())
+
+
+def referrals(db: Session, user: User) -> Rows:
+    return _to_send(user, ~finds(_urgent_flags))
+
+
+def recalls(db: Session, user: User) -> Rows:
+    return _studies(user, _shown & ~_has_step() & needs_recall, Study.outcome_at)
+
+
+def _at_step(user: User, which: sa.ColumnElement[bool]) -> Rows:
+    return _studies(user, _shown & is_current & which, FollowUp.created_at, clock=FollowUp.due_at)
+
+
+def sent(db: Session, user: User) -> Rows:
+    return _at_step(user, FollowUp.step == "sent")
+
+
+def booked(db: Session, user: User) -> Rows:
+    return _at_step(user, (FollowUp.step == "booked") & needs_recall)

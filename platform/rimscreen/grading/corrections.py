@@ -1,0 +1,55 @@
+"""A grader's corrections to a photograph: its outlines and its orientation."""
+
+from pydantic import Field
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.events import record
+from rimscreen.accounts.tables import User
+from rimscreen.core.entry import Entry
+from rimscreen.core.problems import Conflict, NotFound
+from rimscreen.core.programme import Programme
+from rimscreen.grading import leases
+from rimscreen.records.outlines import Drawn, checked, reassess
+from rimscreen.records.tables.grading import Correction
+from rimscreen.records.tables.studies import Placement, Study
+from rimscreen_models.results import Reading
+
+
+class Change(Entry):
+    photograph_id: int
+    outlines: Drawn | None = Field(None, description="Leave out to keep, or go back to, the model's.")
+    turned: bool = Field(False, description="The picture is upside down.")
+
+
+def correct(programme: Programme, db: Session, user: User, review_id: int, change: Change) -> None:
+    study, review = leases.hold(db, user, review_id)
+    placement = placement_in(study, change.photograph_id)
+    analyses = placement.photograph.analyses
+    reading = Reading.model_validate(analyses[-1].reading) if analyses else None
+    correction = Correction(
+        study_id=study.id,
+        review_id=review.id,
+        grader_id=user.id,
+        photograph_id=placement.photograph_id,
+        analysis_id=analyses[-1].id if analyses else None,
+        turned=change.turned,
+    )
+    if change.outlines and not review.unmasked:
+        raise Conflict("Give your impression before you correct the outlines.")
+    if reading and reading.disc and placement.eye:
+        outlines = checked(change.outlines, reading) if change.outlines else None
+        assessment = reassess(programme, reading, placement.eye, outlines, change.turned)
+        correction.outlines = outlines.model_dump(mode="json") if outlines else None
+        correction.vcdr, correction.suggestion = assessment.profile.vcdr, assessment.suggestion
+    elif change.outlines:
+        raise Conflict("The model found no disc in this photograph, so there are no outlines to correct.")
+    db.add(correction)
+    db.flush()
+    record(db, user, "outlines_corrected", study.id, correction_id=correction.id, turned=change.turned)
+
+
+def placement_in(study: Study, photograph_id: int) -> Placement:
+    for placement in study.placements:
+        if placement.photograph_id == photograph_id:
+            return placement
+    raise NotFound("This study has no such photograph.")

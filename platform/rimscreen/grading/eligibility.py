@@ -1,0 +1,87 @@
+"""Who may take which study. Each condition is on `Grading` joined to its `Study`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, joinedload
+
+from rimscreen.accounts.permissions import at_sites_of, may_administer, may_arbitrate, may_grade
+from rimscreen.accounts.tables import Site, User
+from rimscreen.core.lookups import finds
+from rimscreen.records.tables.grading import Grade, GradeSighting, Grading, ScoreSighting
+from rimscreen.records.tables.studies import Placement, Study
+
+Condition = sa.ColumnElement[bool]
+
+
+def waiting() -> sa.Select[Grading]:
+    return sa.select(Grading).join(Study).where(Grading.waits == sa.true(), Study.state == "ready")
+
+
+def saw_score(user: User, study_id: int | sa.SQLColumnExpression[int]) -> Condition:
+    return sa.exists().where(
+        Placement.study_id == study_id,
+        Placement.replaced_at.is_(None),
+        ScoreSighting.photograph_id == Placement.photograph_id,
+        ScoreSighting.user_id == user.id,
+    )
+
+
+class Staff:
+    """The active users who grade."""
+
+    def __init__(self, db: Session) -> None:
+        self.db = db
+
+    @cached_property
+    def users(self) -> Sequence[User]:
+        active = sa.select(User).where(User.active).options(joinedload(User.sites))
+        return [user for user in self.db.scalars(active).unique() if may_grade(user)]
+
+    def may_take(self, user: User) -> Condition:
+        saw_grades = sa.exists().where(
+            GradeSighting.grading_id == Grading.id, GradeSighting.user_id == user.id
+        )
+        blind = ~saw_grades & (Grading.model_first | ~saw_score(user, Grading.study_id))
+        if may_arbitrate(user):
+            stage = (Grading.stage == "arbitration") | (self._can_spare(user) & blind)
+        else:
+            stage = (Grading.stage != "arbitration") & blind
+        return at_sites_of(user, Study.site_id) & ((Grading.protocol == "single") | stage) & _is_fresh(user)
+
+    def nobody_may_take(self) -> Condition:
+        # Graders first: the first of them settles it for most studies.
+        return ~sa.or_(sa.false(), *map(self.may_take, sorted(self.users, key=may_arbitrate)))
+
+    def _can_spare(self, user: User) -> Condition:
+        """Whether someone would be left to arbitrate if this senior or admin gave a blind grade."""
+        by_site = []
+        for site_id in self.db.scalars(sa.select(Site.id).where(at_sites_of(user, Site.id))):
+            others = [
+                other
+                for other in self.users
+                if other.id != user.id
+                and (may_administer(other) or any(site.id == site_id for site in other.sites))
+            ]
+            grader, senior, admin = (
+                _any_is_fresh([other for other in others if other.role == role])
+                for role in ("grader", "senior", "admin")
+            )
+            # An admin may be no clinician, so takes the last senior's place only if no grader is left.
+            spare = senior | (admin if may_administer(user) else admin & ~grader)
+            by_site.append((Study.site_id == site_id) & spare)
+        return sa.or_(sa.false(), *by_site)
+
+
+def _is_fresh(user: User) -> Condition:
+    """They have not graded this round, and it is no look-back on their work."""
+    graded = finds(sa.select(Grade.id).where(Grade.grading_id == Grading.id, Grade.grader_id == user.id))
+    return ((Grading.stage == "primary") | ~graded) & Grading.barred_id.is_distinct_from(user.id)
+
+
+def _any_is_fresh(users: Sequence[User]) -> Condition:
+    # Before arbitration is in question, at most one has graded, and one is barred.
+    if len(users) > 2:
+        return sa.true()
+    return sa.or_(Grading.barred_id.is_(None) if len(users) == 2 else sa.false(), *map(_is_fresh, users))

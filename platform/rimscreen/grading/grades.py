@@ -1,0 +1,164 @@
+"""Impressions, grades and amendments. A grade, the next stage and the outcome commit together."""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.events import record
+from rimscreen.accounts.permissions import may_arbitrate
+from rimscreen.accounts.tables import User
+from rimscreen.core.database import Database, lock
+from rimscreen.core.problems import Conflict, Forbidden
+from rimscreen.grading import flags, leases
+from rimscreen.grading.entries import Amendment, EyeEntry, GradeEntry, Impression, both_eyes, outcome_of
+from rimscreen.grading.evidence import Evidence, evidence_of
+from rimscreen.grading.queries import lock_study
+from rimscreen.grading.rounds import decide
+from rimscreen.records.tables.grading import Correction, EyeGrade, Grade, Grading, Review
+from rimscreen.records.tables.studies import Study
+from rimscreen_models.results import Eye
+
+
+def give_impression(db: Session, user: User, review_id: int, impression: Impression) -> None:
+    study, review = leases.hold(db, user, review_id)
+    evidence = evidence_of(db, study.id)
+    eyes = both_eyes(impression.eyes, evidence.photographed, evidence.scored)
+    verdicts: dict[str, str] = {eye: entry.grade for eye, entry in eyes.items()}
+    if review.impression is None:
+        leases.note_first_answer(db, user, review)
+        review.impression, review.impression_seconds = verdicts, leases.seconds_spent(db, review)
+        review.grading.doubtful |= "refer" in verdicts.values()  # even if they then skip it
+        record(db, user, "impression_given", study.id, review_id=review.id)
+    elif review.impression != verdicts:
+        raise Conflict("You have already given an impression. Your grade may differ from it.")
+
+
+def give_grade(database: Database, user: User, review_id: int, entry: GradeEntry) -> Grade:
+    with database.write() as db:
+        study, review = leases.lock_review(db, user, review_id)
+        if review.state == "graded":
+            return _repeated(db, review, entry)
+        refusal = leases.why_ended(study, review)
+        if refusal is None:
+            return _grade(db, user, study, review, entry)
+        # The grade does not count, but what the grader saw must still reach someone.
+        if study.placements and flags.raise_flag(
+            db, user, review, flags.causes_in(entry, late=True), entry.note
+        ):
+            refusal += " What you found has gone to a senior."
+    raise Conflict(refusal)
+
+
+def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade:
+    study = lock_study(db, user, study_id)
+    current = (Grading.study_id == study.id) & (Grading.round_number == study.round_number)
+    closed = lock(db, Grading, current, Grading.stage == "closed")
+    if not closed or study.state != "ready":
+        raise Conflict("Only a final outcome can be amended, and this study is still being graded.")
+    if amendment.round not in (None, study.round_number):
+        raise Conflict("This study's photographs have changed. Look at it again.")
+    evidence = evidence_of(db, study.id)
+    grade = _new_grade(user, closed[0], evidence, amendment.eyes, {})
+    grade.stage, grade.note, grade.assisted = "amendment", amendment.reason, True
+    db.add(grade)
+    decide(db, user, study, closed[0], grade.outcome, grade)
+    return grade
+
+
+def _grade(db: Session, user: User, study: Study, review: Review, entry: GradeEntry) -> Grade:
+    if review.stage == "arbitration" and not may_arbitrate(user):
+        raise Forbidden("Only a senior may arbitrate.")
+    grading, evidence = review.grading, evidence_of(db, study.id)
+    leases.note_first_answer(db, user, review)
+    grade = _new_grade(user, grading, evidence, entry.eyes, review.impression or {})
+    grade.review_id, grade.stage, grade.assisted = review.id, review.stage, review.assisted
+    grade.urgent, grade.note = entry.urgent, entry.note or None
+    grade.impression_seconds, grade.seconds = review.impression_seconds, leases.seconds_spent(db, review)
+    db.add(grade)
+    leases.end(db, user, review, "graded")
+    db.flush()
+    record(db, user, "grade_given", study.id, review_id=review.id, grade_id=grade.id, stage=grade.stage)
+    grading.urgent |= entry.urgent
+    causes = flags.causes_in(entry)
+
+    if review.stage == "primary":
+        grading.second_chance = _second_chance(db, grading, grade, evidence)
+    if (
+        review.stage == "primary"
+        and grading.second_chance
+        and (grading.second_chance == 1 or grading.sampled)
+    ):
+        grading.stage = "secondary"
+    elif review.stage == "secondary" and _primary_of(db, grading).verdicts != grade.verdicts:
+        grading.stage = "arbitration"
+    elif study.outcome == "refer" and grade.outcome != "refer":
+        causes.append("referral_stands")
+        decide(db, user, study, grading, "refer", grade)
+    else:
+        decide(db, user, study, grading, grade.outcome, grade)
+    flags.raise_flag(db, user, review, causes, entry.note)
+    return grade
+
+
+def _new_grade(
+    user: User,
+    grading: Grading,
+    evidence: Evidence,
+    entered: Mapping[Eye, EyeEntry],
+    impression: Mapping[str, object],
+) -> Grade:
+    eyes = both_eyes(entered, evidence.photographed, evidence.scored)
+    return Grade(
+        grading_id=grading.id,
+        study_id=grading.study_id,
+        grader_id=user.id,
+        outcome=outcome_of(eyes),
+        analysis_ids=evidence.analysis_ids,
+        eyes=[
+            EyeGrade(
+                eye=eye,
+                impression=impression.get(eye),
+                verdict=entry.grade,
+                reason=entry.reason,
+                findings=entry.findings,
+            )
+            for eye, entry in eyes.items()
+        ],
+    )
+
+
+def _second_chance(db: Session, grading: Grading, primary: Grade, evidence: Evidence) -> float:
+    if grading.protocol == "single":
+        return 0
+    if grading.first_chance < 1:  # triage's sample, which is read twice like any other sample
+        return grading.sample_rate
+    answers = {one.verdict for one in primary.eyes} | {one.impression or "no_refer" for one in primary.eyes}
+    redrawn_worse = sa.exists().where(
+        Correction.study_id == grading.study_id, Correction.suggestion == "refer"
+    )
+    if (
+        answers != {"no_refer"}
+        or grading.doubtful
+        or evidence.doubtful
+        or db.scalar(sa.select(redrawn_worse))
+    ):
+        return 1
+    return grading.sample_rate
+
+
+def _primary_of(db: Session, grading: Grading) -> Grade:
+    return db.scalars(sa.select(Grade).filter_by(grading_id=grading.id, stage="primary")).one()
+
+
+def _repeated(db: Session, review: Review, entry: GradeEntry) -> Grade:
+    """The same entry again is a retry. Another one must not seem to have been taken."""
+    grade = db.scalars(sa.select(Grade).filter_by(review_id=review.id)).one()
+    stored = {
+        one.eye: EyeEntry(grade=one.verdict, reason=one.reason, findings=one.findings) for one in grade.eyes
+    }
+    photographed = [eye for eye, one in stored.items() if one.reason != "missing" and eye in entry.eyes]
+    again = both_eyes(entry.eyes, photographed, ())
+    if (again, entry.urgent, entry.note or None) != (stored, grade.urgent, grade.note):
+        raise Conflict("You have already given this study another grade. A senior can amend the outcome.")
+    return grade

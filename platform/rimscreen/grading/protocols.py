@@ -1,0 +1,32 @@
+"""The settings for grading."""
+
+import sqlalchemy as sa
+from pydantic import Field
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.events import record
+from rimscreen.accounts.tables import User
+from rimscreen.core.entry import Entry
+from rimscreen.records.tables.grading import Grading, Protocol, ProtocolName
+
+
+class Rules(Entry):
+    name: ProtocolName = "double"
+    sample_rate: float = Field(0.1, ge=0, le=1, description="The share of studies in the quality sample.")
+    model_first: bool = Field(False, description="Show graders the model's answer from the start.")
+    triage_risk: float = Field(0.01, gt=0, le=0.5, description="Triage closes studies under this risk.")
+    deadline_days: int = Field(7, ge=1, le=365, description="A study is overdue after this many days.")
+
+
+def rules_in_force(db: Session) -> Rules:
+    latest = db.scalar(sa.select(Protocol).order_by(Protocol.id.desc()).limit(1))
+    return Rules.model_validate(latest, from_attributes=True) if latest else Rules()
+
+
+def change_rules(db: Session, user: User, rules: Rules) -> None:
+    db.add(Protocol(author_id=user.id, **rules.model_dump()))
+    # So that a clinic that turns out to have one grader can still grade what it has uploaded.
+    ungraded = sa.update(Grading).where(Grading.stage == "primary", Grading.first_chance == 1)
+    model_first = Grading.look_back_id.is_(None) if rules.model_first else False
+    db.execute(ungraded.values(protocol=rules.name, model_first=model_first))
+    record(db, user, "protocol_changed", None, **rules.model_dump())

@@ -1,0 +1,158 @@
+"""How a round starts and ends. The caller holds the study's lock."""
+
+import random
+from datetime import timedelta
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, aliased
+
+from rimscreen.accounts.events import Actor, record
+from rimscreen.audit.tables import EventKind
+from rimscreen.core.database import now
+from rimscreen.grading.evidence import Evidence, evidence_of_each
+from rimscreen.grading.protocols import Rules, rules_in_force
+from rimscreen.records.tables.follow_up import FollowUp, LookBack, LookBackStudy
+from rimscreen.records.tables.grading import Decision, Flag, Grade, Grading, Review
+from rimscreen.records.tables.studies import EYES, Outcome, Placement, Round, Study
+
+HEAD_START = timedelta(days=2)  # in the queue, at a risk of 1
+
+chance = random.SystemRandom()  # forked processes must not draw the same sample
+
+
+def start_rounds(
+    db: Session, actor: Actor, due: dict[Study, list[int]], look_back: LookBack | None = None
+) -> None:
+    """Each study's, pinned to its placements. First rounds take a fixed number of queries between them."""
+    rules, homes = rules_in_force(db), _graded_homes(db, list(due))
+    evidence = evidence_of_each(db, [study.id for study in due])
+    for study, placement_ids in due.items():
+        _start_round(db, actor, study, placement_ids, look_back, rules, evidence[study.id], homes[study.id])
+
+
+def _start_round(
+    db: Session,
+    actor: Actor,
+    study: Study,
+    placement_ids: list[int],
+    look_back: LookBack | None,
+    rules: Rules,
+    evidence: Evidence,
+    homes: set[int],
+) -> None:
+    cut_short = end_waiting(db, [study.id]) if study.round_number else []
+    for_new_photographs = look_back is None
+    if for_new_photographs and study.round_number:
+        _end_follow_up(db, study, FollowUp.step.in_(["booked", "closed"]))
+        look_back = next((db.get(LookBack, one.look_back_id) for one in cut_short if one.look_back_id), None)
+    study.round_number += 1
+    if study.outcome != "refer":  # which stays in force until a senior withdraws it
+        study.outcome = None
+    db.add(Round(study_id=study.id, number=study.round_number, placement_ids=placement_ids))
+    record(db, actor, "round_started", study.id, round=study.round_number)
+
+    doubtful = evidence.doubtful or study.outcome == "refer" or _was_ever_suspected(db, homes)
+    low_risk = not doubtful and evidence.scored == set(EYES) and evidence.risk < rules.triage_risk
+    triaged = rules.name == "triage" and low_risk and look_back is None
+    sampled = chance.random() < rules.sample_rate
+    # The sample mixes with the high risks, so that coming early does not give a risk away.
+    lead = max(evidence.risk, chance.random() if sampled else 0)
+    due_at = now() + timedelta(days=rules.deadline_days)
+    turn_at = now() - lead * HEAD_START if for_new_photographs else due_at  # today's patients go first
+    grading = Grading(
+        study_id=study.id,
+        round_number=study.round_number,
+        analysis_ids=evidence.analysis_ids,
+        protocol=rules.name,
+        model_first=rules.model_first and look_back is None,
+        stage="primary",
+        waits=True,
+        doubtful=doubtful,
+        sample_rate=rules.sample_rate,
+        sampled=sampled,
+        first_chance=rules.sample_rate if triaged else 1,
+        urgent=any(one.urgent for one in cut_short) or (for_new_photographs and _was_urgent(db, homes)),
+        due_at=min([due_at, *(one.due_at for one in cut_short)]),
+        turn_at=min([turn_at, *(one.turn_at for one in cut_short)]),
+        look_back_id=look_back and look_back.id,
+        barred_id=look_back and look_back.grader_id,
+    )
+    db.add(grading)
+    if triaged and not sampled:
+        grading.second_chance = rules.sample_rate
+        decide(db, actor, study, grading, "no_refer", None)
+
+
+def decide(
+    db: Session, actor: Actor, study: Study, grading: Grading, outcome: Outcome, grade: Grade | None
+) -> None:
+    grading.stage, grading.waits, grading.closed_at = "closed", False, grading.closed_at or now()
+    amended = bool(grade and grade.stage == "amendment")
+    if amended or study.round_number > 1:
+        _end_follow_up(db, study, FollowUp.outcome != outcome)
+    since, study.outcome = study.outcome_at, outcome
+    if grading.look_back_id and grade:
+        its_own = sa.select(LookBackStudy).filter_by(look_back_id=grading.look_back_id, study_id=study.id)
+        looked_at = db.scalars(its_own).one()
+        looked_at.after = grade.outcome
+        if looked_at.before == outcome and not amended:  # so that an overdue recall stays overdue
+            study.outcome_at = since
+    db.flush()
+    basis = grade.stage if grade else "model"
+    db.add(
+        Decision(
+            grading_id=grading.id,
+            study_id=study.id,
+            grade_id=grade and grade.id,
+            basis=basis,
+            outcome=outcome,
+        )
+    )
+    kind: EventKind = "outcome_amended" if amended else "outcome_set"
+    record(db, actor, kind, study.id, round=grading.round_number, outcome=outcome, basis=basis)
+
+
+def end_waiting(db: Session, study_ids: list[int]) -> list[Grading]:
+    """Takes the studies out of the queue, so that any grade still to come is refused."""
+    gradings = list(db.scalars(sa.select(Grading).where(Grading.study_id.in_(study_ids), Grading.waits)))
+    for grading in gradings:
+        grading.stage, grading.waits, grading.leased_until = "stale", False, None
+    held = sa.update(Review).where(Review.study_id.in_(study_ids), Review.state == "open")
+    db.execute(held.values(state="stale", ended_at=now()))
+    return gradings
+
+
+def _end_follow_up(db: Session, study: Study, which: sa.ColumnElement[bool]) -> None:
+    """What was done about an earlier result must not keep a new one off the failsafe lists."""
+    current = sa.update(FollowUp).filter_by(study_id=study.id, ended_at=None)
+    db.execute(current.where(which).values(ended_at=now()))
+
+
+def _graded_homes(db: Session, studies: list[Study]) -> dict[int, set[int]]:
+    """What graders saw follows a photograph, so these are all the studies where they may have seen one."""
+    ever = aliased(Placement)
+    homes: dict[int, set[int]] = {study.id: set() for study in studies}
+    for study_id, home in db.execute(
+        sa.select(Placement.study_id, ever.study_id)
+        .join(ever, ever.photograph_id == Placement.photograph_id)
+        .where(Placement.study_id.in_(homes), Placement.replaced_at.is_(None))
+    ):
+        homes[study_id].add(home)
+    unseen = [study.id for study in studies if not study.round_number and homes[study.id] == {study.id}]
+    return homes | {study_id: set() for study_id in unseen}
+
+
+def _was_urgent(db: Session, homes: set[int]) -> bool:
+    return bool(homes and db.scalar(sa.select(sa.exists().where(Grade.study_id.in_(homes), Grade.urgent))))
+
+
+def _was_ever_suspected(db: Session, homes: set[int]) -> bool:
+    """A new round must not let one reader, or the model, overrule what a grader saw in an earlier one."""
+    if not homes:
+        return False
+    impressions = db.scalars(sa.select(Review.impression).where(Review.study_id.in_(homes)))
+    referred = sa.exists().where(Grade.study_id.in_(homes), Grade.outcome == "refer")
+    flagged = sa.exists().where(Flag.study_id.in_(homes))
+    return any("refer" in impression.values() for impression in impressions if impression) or bool(
+        db.scalar(sa.select(referred | flagged))
+    )

@@ -1,0 +1,113 @@
+"""Analysing photographs again with another model version. It adds analyses, and changes nothing else."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import date, datetime
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.events import record
+from rimscreen.accounts.permissions import may_administer
+from rimscreen.accounts.tables import User
+from rimscreen.core.database import Moment, now
+from rimscreen.core.problems import Conflict, NotFound, Problem
+from rimscreen.intake.queries import get_batch, photographs_of
+from rimscreen.pathway import jobs
+from rimscreen.records.studies import shown_studies
+from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job, Rescore
+from rimscreen.records.tables.studies import Placement, Study
+
+
+class RescoreView(BaseModel, from_attributes=True):
+    id: int
+    created_at: datetime
+    model: str
+    batch_id: int | None
+    first_date: date | None
+    last_date: date | None
+    photographs: int = 0
+    done: int = 0
+    pending: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    reason: str | None = None  # of a failure
+    seconds_left: int | None = None
+
+
+def start(
+    db: Session, user: User, model: str, batch_id: int | None, first_date: date | None, last_date: date | None
+) -> Rescore:
+    if not (batch_id or (first_date and last_date)):
+        raise Problem("Give a batch, or the first and last visit dates.")
+    if first_date and last_date and first_date > last_date:
+        raise Problem("The first date is after the last.")
+    its_analyses = sa.exists().where(Analysis.photograph_id == Placement.photograph_id)
+    chosen = [shown_studies(user), Placement.replaced_at.is_(None), its_analyses]
+    chosen.append(~its_analyses.where(Analysis.model == model))
+    chosen.append(~sa.exists().where(Job.photograph_id == Placement.photograph_id, Job.state.in_(UNFINISHED)))
+    if batch_id:
+        chosen.append(Placement.photograph_id.in_(photographs_of(user, get_batch(db, user, batch_id))))
+    if first_date:
+        chosen.append(Study.visit_date >= first_date)
+    if last_date:
+        chosen.append(Study.visit_date <= last_date)
+
+    rescore = Rescore(
+        author_id=user.id, model=model, batch_id=batch_id, first_date=first_date, last_date=last_date
+    )
+    db.add(rescore)
+    db.flush()
+    each = [sa.literal(rescore.id), sa.true(), sa.false(), sa.literal(now(), Moment)]
+    db.execute(
+        sa.insert(Job).from_select(
+            ["photograph_id", "rescore_id", "bulk", "holds_study", "created_at"],
+            sa.select(Placement.photograph_id, *each).join(Study).where(*chosen),
+        )
+    )
+    count = db.scalars(sa.select(sa.func.count()).where(Job.rescore_id == rescore.id)).one()
+    if not count:
+        raise Conflict(f"No photograph there awaits the model {model}. Set RIMSCREEN_MODEL to use another.")
+    record(db, user, "rescore_started", rescore_id=rescore.id, model=model, photographs=count)
+    return rescore
+
+
+def cancel(db: Session, user: User, rescore_id: int) -> None:
+    if count := jobs.cancel(db, Job.rescore_id == get_rescore(db, user, rescore_id).id):
+        record(db, user, "batch_cancelled", rescore_id=rescore_id, jobs=count)
+
+
+def retry(db: Session, user: User, rescore_id: int) -> None:
+    if count := jobs.retry(db, Job.rescore_id == get_rescore(db, user, rescore_id).id):
+        record(db, user, "jobs_retried", rescore_id=rescore_id, jobs=count)
+
+
+def rescores_of(user: User) -> sa.Select[Rescore]:
+    return sa.select(Rescore).where(sa.true() if may_administer(user) else Rescore.author_id == user.id)
+
+
+def get_rescore(db: Session, user: User, rescore_id: int) -> Rescore:
+    rescore = db.scalar(rescores_of(user).where(Rescore.id == rescore_id))
+    if rescore is None:
+        raise NotFound("There is no such rescore.")
+    return rescore
+
+
+def present(db: Session, rescores: Sequence[Rescore]) -> list[RescoreView]:
+    counts: dict[int | None, Counter[str]] = defaultdict(Counter)
+    reasons = {}
+    for rescore_id, state, reason, count in db.execute(
+        sa.select(Job.rescore_id, Job.state, Job.reason, sa.func.count())
+        .where(Job.rescore_id.in_([rescore.id for rescore in rescores]))
+        .group_by(Job.rescore_id, Job.state, Job.reason)
+    ):
+        group = "pending" if state in UNFINISHED else "cancelled" if reason == jobs.CANCELLED else state
+        counts[rescore_id].update({group: count, "photographs": count})
+        if group == "failed":
+            reasons[rescore_id] = reason
+    views = [RescoreView.model_validate(one).model_copy(update=counts[one.id]) for one in rescores]
+    for view in views:
+        view.reason = reasons.get(view.id)
+        view.seconds_left = jobs.seconds_left(db, Job.rescore_id == view.id) if view.pending else None
+    return views

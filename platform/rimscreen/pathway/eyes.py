@@ -1,0 +1,33 @@
+"""A grader's change of which eye a photograph shows."""
+
+from collections.abc import Mapping
+
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.events import record
+from rimscreen.accounts.tables import User
+from rimscreen.grading import leases
+from rimscreen.grading.corrections import placement_in
+from rimscreen.pathway.placing import place, refresh
+from rimscreen.records.tables.grading import Grading, Review
+from rimscreen.records.tables.studies import Study
+from rimscreen_models.results import Eye
+
+
+def change_eyes(db: Session, user: User, review_id: int, eyes: Mapping[int, Eye]) -> Review | None:
+    """Starts a new round, and returns the user's review in it, if they may grade it."""
+    study, review = leases.hold(db, user, review_id)
+    changed = {one: eye for one, eye in eyes.items() if placement_in(study, one).eye != eye}
+    if not changed:
+        return review
+    was_unmasked = review.unmasked
+    for photograph_id, eye in changed.items():
+        place(db, user, photograph_id, study.id, eye, "user")
+        record(db, user, "eye_changed", study.id, photograph_id=photograph_id, eye=eye)
+    refresh(db, user, Study.id == study.id)
+    grading = db.scalar(leases.offered_to(db, user).where(Grading.study_id == study.id))
+    if grading is None or review.stage == "arbitration":  # an arbitrator has seen the others' grades
+        return None
+    renewed = leases.lease(db, user, grading)
+    renewed.model_first |= was_unmasked
+    return renewed

@@ -1,0 +1,85 @@
+from datetime import date, datetime
+from typing import Literal
+
+from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from rimscreen.accounts.tables import User
+from rimscreen.core.database import Table, partial_index
+from rimscreen.records.tables.studies import Outcome
+
+Track = Literal["referral", "recall"]
+Step = Literal["booked", "sent", "attended", "closed", "reopened"]
+Closure = Literal["declined", "no_show", "unreachable", "under_care", "moved_away", "died", "other"]
+Excuse = Literal["not_photographed", "not_needed", "asked_back", "unidentifiable", "not_a_patient"]
+
+
+class FollowUp(Table):
+    """A step in a study's referral or recall. The next one ends this row and adds another."""
+
+    __tablename__ = "follow_ups"
+    __table_args__ = (
+        Index(None, "study_id", "id"),
+        partial_index("study_id", where="ended_at IS NULL", unique=True),
+    )
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    outcome: Mapped[Outcome]  # that it follows up; it counts for no other
+    track: Mapped[Track]
+    step: Mapped[Step]
+    day: Mapped[date]  # when it happened, or the day that is booked
+    reason: Mapped[Closure | None]
+    note: Mapped[str | None]
+    due_at: Mapped[datetime | None]  # of the next step
+    ended_at: Mapped[datetime | None]
+
+    author: Mapped[User] = relationship(lazy="joined")
+
+
+class Dismissal(Table):
+    """A row that a manager took off a list."""
+
+    __tablename__ = "dismissals"
+    __table_args__ = (Index(None, "list_name", "row_id"),)
+
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    list_name: Mapped[str]
+    row_id: Mapped[int]
+    reason: Mapped[Excuse]
+    ended_at: Mapped[datetime | None]  # when it was put back
+
+
+class LookBack(Table):
+    """A request to grade again what one grader, or one model version, did between two days."""
+
+    __tablename__ = "look_backs"
+
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    grader_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    model: Mapped[str | None]
+    first_date: Mapped[date | None]
+    last_date: Mapped[date | None]
+    site_ids: Mapped[list[int]]
+    feeds: Mapped[bool] = mapped_column(default=True)  # until none of its studies is held back
+
+    author: Mapped[User] = relationship(foreign_keys=author_id, lazy="joined")
+    grader: Mapped[User | None] = relationship(foreign_keys=grader_id, lazy="joined")
+
+
+class LookBackStudy(Table):
+    """No foreign keys, whose checks would slow the request that adds tens of thousands of these."""
+
+    __tablename__ = "look_back_studies"
+    __table_args__ = (
+        UniqueConstraint("look_back_id", "study_id"),
+        Index(None, "look_back_id", "state", "site_id", "id"),
+    )
+
+    look_back_id: Mapped[int]
+    study_id: Mapped[int]
+    site_id: Mapped[int]
+    # A study that is held back keeps its outcome. dropped: stopped, erased or emptied before its turn.
+    state: Mapped[Literal["held_back", "sent", "dropped"]]
+    before: Mapped[Outcome | None]
+    after: Mapped[Outcome | None]  # what the new round's last grade gave, though a referral may stand

@@ -1,0 +1,115 @@
+from datetime import date, datetime
+from typing import Literal
+
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
+
+from rimscreen.accounts.tables import Site
+from rimscreen.core.database import Table, now, partial_index
+from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.patients import Patient
+from rimscreen_models.results import Eye
+
+EYES: dict[Eye, str] = {"R": "right", "L": "left"}
+
+EyeSource = Literal["dicom", "manifest", "name", "image", "user"]
+Outcome = Literal["refer", "no_refer", "ungradable"]
+# ready: its latest round can be graded. empty: it has no photograph, so it is neither listed nor counted.
+# erased: its patient was erased, so it is counted but never shown.
+StudyState = Literal["analysing", "ready", "empty", "erased"]
+
+
+class Photograph(Table):
+    """Two sites that send the same bytes share the object, but each has its own row."""
+
+    __tablename__ = "photographs"
+    __table_args__ = (UniqueConstraint("sha256", "site_id"),)
+
+    site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"))
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id"), index=True)  # its study waits for it
+    sha256: Mapped[str]
+    size: Mapped[int]
+    sop_instance_uid: Mapped[str | None] = mapped_column(index=True)
+    camera: Mapped[str | None]
+    refusal: Mapped[str | None]  # why a worker could not decode it
+    taken_on: Mapped[date | None]  # as it was stated; for a retake, later than its study's date
+    erased: Mapped[bool] = mapped_column(default=False)
+
+    analyses: Mapped[list[Analysis]] = relationship(order_by=Analysis.id)
+    jobs: Mapped[list[Job]] = relationship(order_by=Job.id)
+    placement: Mapped["Placement | None"] = relationship(
+        primaryjoin="and_(Placement.photograph_id == Photograph.id, Placement.replaced_at.is_(None))",
+        viewonly=True,
+    )
+
+
+class Placement(Table):
+    """Which study and eye a photograph belongs to. A change ends this row and adds another."""
+
+    __tablename__ = "placements"
+    __table_args__ = (
+        Index(
+            "uq_placements_current",
+            "photograph_id",
+            unique=True,
+            sqlite_where=text("replaced_at IS NULL"),
+            postgresql_where=text("replaced_at IS NULL"),
+        ),
+    )
+
+    photograph_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"), index=True)
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
+    eye: Mapped[Eye | None]  # none until someone states it or the picture shows it
+    eye_source: Mapped[EyeSource | None]
+    author_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))  # none for a worker
+    replaced_at: Mapped[datetime | None]
+
+    photograph: Mapped[Photograph] = relationship()
+    study: Mapped["Study"] = relationship()
+
+
+class Round(Table):
+    """One pass through grading, pinned to the photographs and eyes that it saw."""
+
+    __tablename__ = "rounds"
+    __table_args__ = (UniqueConstraint("study_id", "number"),)
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
+    number: Mapped[int]
+    placement_ids: Mapped[list[int]]
+
+
+class Study(Table):
+    __tablename__ = "studies"
+    __table_args__ = (
+        UniqueConstraint("patient_id", "visit_date"),
+        Index(None, "outcome"),
+        partial_index("state", where="state = 'analysing'"),
+        partial_index("retake_of_id", where="retake_of_id IS NOT NULL"),
+    )
+
+    site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
+    patient_id: Mapped[int | None] = mapped_column(ForeignKey("patients.id"))  # none if unidentified
+    visit_date: Mapped[date | None]
+    state: Mapped[StudyState] = mapped_column(default="analysing")
+    round_number: Mapped[int] = mapped_column(default=0)  # of the latest round; 0 before the first
+    outcome: Mapped[Outcome | None]
+    outcome_at: Mapped[datetime | None]  # since when it has had this outcome
+    absent_eye: Mapped[Eye | None]  # as the clinic reported it; it counts only once a grader confirms it
+    # For a visit that was a retake: the study that its photographs went to complete.
+    retake_of_id: Mapped[int | None] = mapped_column(ForeignKey("studies.id"))
+    stands_alone: Mapped[bool] = mapped_column(default=False)  # a manager said that it is no retake
+
+    site: Mapped[Site] = relationship()
+    patient: Mapped[Patient | None] = relationship()
+    placements: Mapped[list[Placement]] = relationship(
+        primaryjoin="and_(Placement.study_id == Study.id, Placement.replaced_at.is_(None))",
+        order_by=Placement.photograph_id,
+        viewonly=True,
+    )
+
+    @validates("outcome")
+    def _note_when(self, _: str, outcome: Outcome | None) -> Outcome | None:
+        if outcome and outcome != self.outcome:
+            self.outcome_at = now()
+        return outcome

@@ -1,0 +1,109 @@
+"""Corrected outlines as a labelled set for `recalibrate`: a ZIP, streamed, with no name in it."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from PIL import ExifTags, Image
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.permissions import at_sites_of
+from rimscreen.accounts.tables import User
+from rimscreen.core.objects import Objects
+from rimscreen.pathway.pictures import find_picture
+from rimscreen.records.outlines import turn
+from rimscreen.records.tables.analyses import Analysis
+from rimscreen.records.tables.grading import Correction, Grade, Grading
+from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen_models.results import Eye, Outlines
+from rimscreen_models.tracing import mask_of
+
+
+@dataclass(frozen=True)
+class Corrected:
+    photograph_id: int
+    sha256: str
+    eye: Eye | None
+    study_id: int
+    patient_id: int | None
+    outlines: object
+    turned: bool
+    width: int
+    height: int
+
+
+def corrected_photographs(db: Session, user: User) -> list[Corrected]:
+    """Of studies whose outcome is final, the last outlines that one of their graders drew and kept."""
+    kept = sa.select(sa.func.max(Correction.id)).group_by(Correction.photograph_id, Correction.grader_id)
+    graded = sa.exists().where(Grade.study_id == Correction.study_id, Grade.grader_id == Correction.grader_id)
+    rows = db.execute(
+        sa.select(
+            Photograph.id,
+            Photograph.sha256,
+            Placement.eye,
+            Study.id,
+            Study.patient_id,
+            Correction.outlines,
+            Correction.turned,
+            Analysis.reading["width"].as_integer(),
+            Analysis.reading["height"].as_integer(),
+        )
+        .select_from(Correction)
+        .join(Analysis, Analysis.id == Correction.analysis_id)
+        .join(Photograph, Photograph.id == Correction.photograph_id)
+        .join(Photograph.placement)
+        .join(Study, Study.id == Placement.study_id)
+        .join(Grading, (Grading.study_id == Study.id) & (Grading.round_number == Study.round_number))
+        .where(Correction.id.in_(kept), Correction.outlines.is_not(None), graded)
+        .where(Grading.stage == "closed", Study.state == "ready", at_sites_of(user, Study.site_id))
+        .order_by(Correction.id)
+    )
+    return list({row[0]: Corrected(*row) for row in rows}.values())
+
+
+class _Pipe(io.RawIOBase):
+    """Holds what has been written until it is taken."""
+
+    def __init__(self) -> None:
+        self.held = bytearray()
+
+    def write(self, data: Any) -> int:
+        self.held += data
+        return len(data)
+
+    def take(self) -> bytes:
+        taken, self.held = bytes(self.held), bytearray()
+        return taken
+
+
+def labelled_set(objects: Objects, photographs: Sequence[Corrected]) -> Iterator[bytes]:
+    pipe, labels = _Pipe(), io.StringIO()
+    writer = csv.writer(labels)
+    writer.writerow(["file", "patient", "eye"])
+    with zipfile.ZipFile(pipe, "w") as archive:
+        for one in photographs:
+            jpeg = find_picture(objects, one.sha256, "full")
+            assert jpeg, "Only an analysed photograph can be corrected."
+            outlines = Outlines.model_validate(one.outlines)
+            if one.turned:
+                jpeg, outlines = _marked_upside_down(jpeg), turn(outlines, one.width, one.height)
+            archive.writestr(f"corrections/images/{one.photograph_id}.jpg", jpeg)
+            with archive.open(f"corrections/masks/{one.photograph_id}.png", "w") as file:
+                Image.fromarray(mask_of(outlines, one.width, one.height)).save(file, "PNG", compress_level=1)
+            person = f"p{one.patient_id}" if one.patient_id else f"s{one.study_id}"
+            writer.writerow([f"{one.photograph_id}.jpg", person, one.eye])
+            yield pipe.take()
+        archive.writestr("corrections/labels.csv", labels.getvalue())
+    yield pipe.take()
+
+
+def _marked_upside_down(jpeg: bytes) -> bytes:
+    """An EXIF orientation turns it with no decoding, and no second compression."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 3
+    segment = exif.tobytes()
+    return jpeg[:2] + b"\xff\xe1" + (len(segment) + 2).to_bytes(2) + segment + jpeg[2:]

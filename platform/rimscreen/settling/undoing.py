@@ -1,0 +1,109 @@
+"""Putting photographs back where they were before a change."""
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.events import record
+from rimscreen.accounts.tables import Site, User
+from rimscreen.core.database import lock, now
+from rimscreen.core.problems import Conflict
+from rimscreen.intake.actions import STILL_HELD, point_repeats_at
+from rimscreen.pathway.placing import placement_of, placements_in
+from rimscreen.records import register
+from rimscreen.records.moves import Moves
+from rimscreen.records.tables.changes import Change, Mistake
+from rimscreen.records.tables.grading import Grade
+from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.settling.mover import Mover
+
+OVERTAKEN = "A later change has moved the same photographs or patients. Undo that one first."
+ERASED = "The change concerns a patient who has been erased, so it cannot be undone."
+
+
+def undo(db: Session, user: User, change: Change) -> None:
+    lock(db, Site, Site.id == change.site_id)
+    db.refresh(change)
+    if change.undone_at:
+        raise Conflict("The change has already been undone.")
+    moves = Moves.model_validate(change.details)
+    _check(db, change, moves)
+    borrowed = [study_id for study_id in moves.referred_study_ids if _only_borrowed(db, study_id, change)]
+
+    mover = Mover(db, user)
+    for move in moves.photographs:
+        if move.from_study_id is None:
+            mover.take_out(move.photograph_id)
+            continue
+        home = db.get_one(Study, move.from_study_id)
+        mover.move(move.photograph_id, home, move.eye, move.eye_source)
+        if change.kind == "retake":
+            home.retake_of_id, home.stands_alone = None, True
+    if change.kind == "merge":
+        _unmerge(db, mover, change, moves)
+    for study_id in borrowed:
+        db.get_one(Study, study_id).outcome = None
+    if change.line_id:
+        line = db.get_one(Line, change.line_id)
+        line.status, line.reason, line.photograph_id = "held", change.held_for, None
+        point_repeats_at(db, line, None, STILL_HELD)
+    db.execute(sa.update(Mistake).filter_by(change_id=change.id).values(settled_at=None, change_id=None))
+    change.undone_at = now()
+    record(db, user, "change_undone", change_id=change.id)
+    mover.start_rounds(change)
+
+
+def _check(db: Session, change: Change, moves: Moves) -> None:
+    if change.line_id and db.get_one(Line, change.line_id).held is None:
+        raise Conflict(ERASED)
+    for move in moves.photographs:
+        home = db.get(Study, move.from_study_id) if move.from_study_id else None
+        if db.get_one(Photograph, move.photograph_id).erased or (
+            home and home.patient and home.patient.erased_at
+        ):
+            raise Conflict(ERASED)
+        placement = placement_of(db, move.photograph_id)
+        if placement and placement.study_id != move.to_study_id:
+            raise Conflict(OVERTAKEN)
+        if placement is None:
+            raise Conflict("The photograph is no longer in any study.")
+        if home and home.patient and home.patient.merged_into_id and home.patient_id != change.patient_id:
+            raise Conflict(OVERTAKEN)
+    if moves.into_patient_id:
+        kept = db.get_one(Patient, moves.into_patient_id)
+        if kept.erased_at or kept.merged_into_id:
+            raise Conflict(ERASED if kept.erased_at else OVERTAKEN)
+
+
+def _only_borrowed(db: Session, study_id: int, change: Change) -> bool:
+    """Whether its referral came with this change, and nothing since could have given it one of its own."""
+    if db.scalar(sa.select(Grade.id).filter_by(study_id=study_id, outcome="refer").limit(1)):
+        return False
+    return all(placement.created_at <= change.created_at for placement in placements_in(db, study_id))
+
+
+def _unmerge(db: Session, mover: Mover, change: Change, moves: Moves) -> None:
+    """What has come since goes to whichever of the two it was sent for."""
+    patient = db.get_one(Patient, change.patient_id)
+    kept = db.get_one(Patient, moves.into_patient_id)
+    patient.merged_into_id = None
+    for study_id in moves.study_ids:
+        db.get_one(Study, study_id).patient_id = patient.id
+    went_back = [move.photograph_id for move in moves.photographs]
+    for placement, study, line in db.execute(
+        sa.select(Placement, Study, Line)
+        .join(Study, Study.id == Placement.study_id)
+        .join(Line, Line.photograph_id == Placement.photograph_id)
+        .where(Study.patient_id.in_([patient.id, kept.id]), Line.status == "accepted")
+        .where(Placement.replaced_at.is_(None), Placement.created_at > change.created_at)
+        .where(Placement.photograph_id.not_in(went_back))
+    ).all():
+        named = line.patient_identifier and register.find_patient(
+            db, line.site_id, line.issuer or "", line.patient_identifier
+        )
+        theirs = named and line.created_at > change.created_at and register.surviving(db, named) is patient
+        owner = patient if theirs else kept
+        if study.patient_id != owner.id:
+            home = register.study_for(db, study.site_id, owner, study.visit_date)
+            mover.move(placement.photograph_id, home, placement.eye, placement.eye_source)

@@ -1,0 +1,149 @@
+"""The geometry of the SVG drawings in `studies/drawings.html`."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rimscreen.views.grades import CorrectionView
+from rimscreen.views.studies import PhotographView, StudyView
+from rimscreen_models.results import DIRECTIONS, Assessment, Eye, Outlines, Point, Profile, Range
+
+STEP = DIRECTIONS[1]
+NOTABLE_ASYMMETRY = 0.2  # of vCDR
+QUADRANTS = {0: "Temporal", 90: "Superior", 180: "Nasal", 270: "Inferior"}
+SECTORS = (
+    "temporal",
+    "superotemporal",
+    "superior",
+    "superonasal",
+    "nasal",
+    "inferonasal",
+    "inferior",
+    "inferotemporal",
+)
+
+
+def points(polygon: Iterable[Point]) -> str:
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in polygon)
+
+
+def sector(direction: int) -> str:
+    return SECTORS[round(direction / 45) % len(SECTORS)]
+
+
+def sectors(directions: Iterable[int]) -> str:
+    names = dict.fromkeys(map(sector, directions))
+    return "In every sector" if len(names) == len(SECTORS) else ", ".join(names).capitalize() or "None"
+
+
+def highest_risk(photographs: Sequence[PhotographView]) -> PhotographView:
+    """Where one photograph must stand for an eye, a worrying one is never hidden behind a better one."""
+    return max(photographs, key=lambda view: view.assessment.risk if view.assessment else -1)
+
+
+def own_correction(photograph: PhotographView) -> CorrectionView | None:
+    return next((correction for correction in photograph.corrections if correction.own), None)
+
+
+def as_corrected(photograph: PhotographView) -> Assessment | None:
+    correction = own_correction(photograph)
+    return correction.assessment if correction else photograph.assessment
+
+
+def leading_profiles(study: StudyView) -> dict[Eye, Profile]:
+    leads = {eye: as_corrected(photographs[0]) for eye, photographs in study.eyes.items() if photographs}
+    return {eye: assessment.profile for eye, assessment in leads.items() if assessment}
+
+
+def factor(log_ratio: float) -> str:
+    """What one part of the risk model does to the odds."""
+    size = math.exp(min(log_ratio, 9))
+    return f"▲ ×{size:.{1 if size < 10 else 0}f}" if log_ratio > 0 else f"▼ ×{max(size, 0.01):.2f}"
+
+
+def drawing(photograph: PhotographView) -> dict[str, object]:
+    """What the workstation's script draws on a photograph."""
+    own, assessment = own_correction(photograph), as_corrected(photograph)
+    others = [one.outlines for one in photograph.corrections if one.outlines and not one.own]
+    redrawn = own and own.outlines
+    outlines = redrawn or photograph.outlines
+    beside = [photograph.outlines, *others] if redrawn else others
+    return {
+        "size": photograph.width and (photograph.width, photograph.height),
+        "turned": bool(own and own.turned),
+        "redrawn": bool(redrawn),
+        "outlines": outlines.model_dump() if outlines else None,
+        "beside": [one.model_dump() for one in beside if one],
+        "centre": assessment and assessment.profile.centre,
+        "thin": assessment.thin_directions if assessment else [],
+    }
+
+
+def towards(centre: Point, direction: float, distance: float, eye: Eye) -> Point:
+    """A point in photograph coordinates. In a right eye, temporal is the picture's left."""
+    across, up = math.cos(math.radians(direction)), math.sin(math.radians(direction))
+    return centre[0] + distance * (-across if eye == "R" else across), centre[1] - distance * up
+
+
+@dataclass(frozen=True)
+class Unrolled:
+    """The profile as a line from temporal round to temporal, with CDR 0 at the bottom and 1 at the top."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+    def x(self, direction: float) -> float:
+        return round(self.left + self.width * min(max(direction / 360, 0), 1), 1)
+
+    def y(self, cdr: float) -> float:
+        return round(self.top + self.height * (1 - min(max(cdr, 0), 1)), 1)
+
+    def line(self, cdr: Sequence[float]) -> list[Point]:
+        return [(self.x(STEP * index), self.y(value)) for index, value in enumerate([*cdr, cdr[0]])]
+
+    def band(self, group: Range) -> list[Point]:
+        return self.line(group.high) + self.line(group.low)[::-1]
+
+    def columns(self, directions: Sequence[int]) -> list[tuple[float, float]]:
+        """The left edge and width of each direction's column. Temporal is at both ends."""
+        drawn = [*directions, 360] if 0 in directions else directions
+        edges = [(self.x(direction - STEP / 2), self.x(direction + STEP / 2)) for direction in drawn]
+        return [(left, round(right - left, 1)) for left, right in edges]
+
+
+@dataclass(frozen=True)
+class Polar:
+    """The profile as it lies in the photograph, with the disc drawn as a circle about (0, 0)."""
+
+    eye: Eye
+    radius: float
+
+    def at(self, direction: float, cdr: float) -> Point:
+        return towards((0, 0), direction, self.radius * max(cdr, 0), self.eye)
+
+    def line(self, cdr: Sequence[float]) -> list[Point]:
+        return [self.at(STEP * index, min(value, 1)) for index, value in enumerate([*cdr, cdr[0]])]
+
+    def band(self, group: Range) -> list[Point]:
+        return self.line(group.high) + self.line(group.low)[::-1]
+
+    def wedge(self, direction: int) -> list[Point]:
+        return [(0, 0), *(self.at(direction + STEP * part, 1) for part in (-0.5, 0, 0.5))]
+
+
+class CloseUp:
+    """A square round the disc, in photograph coordinates."""
+
+    def __init__(self, outlines: Outlines, profile: Profile) -> None:
+        self.centre, self.eye = profile.centre, profile.eye
+        self.radius = max(math.dist(self.centre, point) for point in outlines.disc)
+        self.side = 3.3 * self.radius
+        self.left, self.top = self.centre[0] - self.side / 2, self.centre[1] - self.side / 2
+
+    def at(self, direction: float, radii: float) -> Point:
+        return towards(self.centre, direction, radii * self.radius, self.eye)
+
+    def arc(self, direction: int) -> list[Point]:
+        return [self.at(direction + STEP * part, 1.17) for part in (-0.5, -0.25, 0, 0.25, 0.5)]

@@ -1,0 +1,191 @@
+"""The lists as one user sees them. They show no score and no open round's grade."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.queries import sites_of
+from rimscreen.accounts.tables import Site, User
+from rimscreen.core.database import now
+from rimscreen.follow_up import dismissals, follow_ups
+from rimscreen.follow_up.lists import List, get_list, lists_of
+from rimscreen.records.studies import studies_by_id
+from rimscreen.records.tables.follow_up import Closure, FollowUp, Step, Track
+from rimscreen.records.tables.grading import Decision, EyeGrade
+from rimscreen.records.tables.studies import EYES
+from rimscreen.views.failsafe_words import EXCUSES
+from rimscreen.views.grading_words import REASONS
+from rimscreen.views.studies import StudyView
+
+EPOCH, TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+class AtSite(BaseModel):
+    site: str | None = None
+
+
+class Window(AtSite):
+    after: str | None = Field(None, pattern=r"^\d{1,17}-\d{1,9}$", description="The page before's `next`.")
+    limit: int = Field(50, ge=1, le=1000)
+    dismissed: bool = Field(False, description="The rows that were taken off the list instead.")
+
+
+class Tally(BaseModel):
+    name: str
+    title: str
+    count: int
+    overdue: int
+
+
+class Summary(Tally):
+    oldest: datetime | None
+
+
+class RowView(BaseModel):
+    id: int
+    site: str
+    since: datetime
+    due_at: datetime
+    overdue: bool
+    study_id: int | None
+    batch_id: int | None
+    file: str | None
+    patient_id: str | None
+    name: str | None = None
+    birth_date: date | None = None
+    visit_date: date | None = None
+    detail: str | None
+
+
+class ListView(Tally):
+    rows: list[RowView] = Field(description="The earliest deadline first.")
+    next: str | None
+
+
+class StepView(BaseModel):
+    created_at: datetime
+    author: str
+    track: Track
+    step: Step
+    day: date
+    reason: Closure | None
+    note: str | None
+
+
+class FollowUpView(BaseModel):
+    needs: Track | None
+    at: Step | None
+    next_steps: list[tuple[Track, Step]]
+    steps: list[StepView]
+
+
+def present_summaries(db: Session, user: User, site: str | None) -> list[Summary]:
+    summaries = []
+    for name, the_list in lists_of(user).items():
+        rows = _rows(db, user, name, Window(site=site))
+        late = sa.func.count().filter(_is_overdue(the_list, rows))
+        count, overdue, oldest = db.execute(sa.select(sa.func.count(), late, sa.func.min(rows.c.since))).one()
+        summaries.append(
+            Summary(name=name, title=the_list.title, count=count, overdue=overdue, oldest=oldest)
+        )
+    return summaries
+
+
+def present_list(db: Session, user: User, name: str, window: Window) -> ListView:
+    the_list, rows = get_list(user, name), _rows(db, user, name, window)
+    is_overdue = _is_overdue(the_list, rows)
+    counted = sa.select(
+        rows,
+        is_overdue.label("overdue"),
+        sa.func.count().over().label("all_rows"),
+        sa.func.count().filter(is_overdue).over().label("all_overdue"),
+    ).subquery()
+    clock, row_id = counted.c.clock, counted.c.id
+    query = sa.select(counted).order_by(clock, row_id).limit(window.limit + 1)
+    if window.after:
+        ticks, last_id = map(int, window.after.split("-"))
+        last = EPOCH + ticks * TICK
+        query = query.where((clock > last) | ((clock == last) & (row_id > last_id)))
+    found = db.execute(query).all()
+    if window.after and not found:  # its rows have been cleared, but the list may have others
+        return present_list(db, user, name, Window(site=window.site, dismissed=window.dismissed)).model_copy(
+            update={"rows": [], "next": None}
+        )
+    page = found[: window.limit]
+    views = _present_rows(db, user, the_list, page)
+    if window.dismissed:
+        reasons = dismissals.reasons(db, name, [view.id for view in views])
+        for view in (view for view in views if view.id in reasons):
+            view.detail = f"Dismissed by {reasons[view.id][1]}: {EXCUSES[reasons[view.id][0]].lower()}."
+    elif name in ("recalls", "booked"):
+        reasons_why = _why_ungradable(db, [view.id for view in views])
+        for view in views:
+            view.detail = " ".join(reasons_why[view.id])
+    return ListView(
+        name=name,
+        title=the_list.title,
+        count=found[0].all_rows if found else 0,
+        overdue=found[0].all_overdue if found else 0,
+        rows=views,
+        next=f"{(page[-1].clock - EPOCH) // TICK}-{page[-1].id}" if len(found) > len(page) else None,
+    )
+
+
+def present_follow_up(db: Session, user: User, study: StudyView) -> FollowUpView:
+    """While a study is graded again, its steps and notes would tell a senior of its earlier result."""
+    needs, at = follow_ups.standing(db, study.id)
+    unmasked = study.stage is not None  # which is shown only with the others' grades
+    steps = db.scalars(sa.select(FollowUp).filter_by(study_id=study.id).order_by(FollowUp.id))
+    return FollowUpView(
+        needs=needs,
+        at=at.step if at else None,
+        next_steps=follow_ups.next_steps(needs, at),
+        steps=[StepView(**vars(step) | {"author": step.author.name}) for step in steps if unmasked],
+    )
+
+
+def _rows(db: Session, user: User, name: str, window: Window) -> sa.Subquery:
+    rows = dismissals.rows_of(db, user, name, dismissed=window.dismissed)
+    if window.site:
+        site_id = db.scalar(sa.select(Site.id).filter_by(name=window.site))
+        rows = rows.where(rows.selected_columns.site_id == site_id)
+    return rows.subquery()
+
+
+def _is_overdue(the_list: List, rows: sa.Subquery) -> sa.ColumnElement[bool]:
+    return rows.c.clock < now() - the_list.allowance
+
+
+def _present_rows(
+    db: Session, user: User, the_list: List, rows: Sequence[sa.Row[*tuple[Any, ...]]]
+) -> list[RowView]:
+    sites = {site.id: site.name for site in sites_of(db, user)}
+    studies = studies_by_id(db, [row.study_id for row in rows if row.study_id])
+    views = []
+    for row in rows:
+        view = RowView(**row._asdict(), site=sites[row.site_id], due_at=row.clock + the_list.allowance)
+        if study := studies.get(row.study_id):
+            view.visit_date = study.visit_date
+            if patient := study.patient:
+                view.patient_id, view.name = patient.identifier, patient.name
+                view.birth_date = patient.birth_date
+        views.append(view)
+    return views
+
+
+def _why_ungradable(db: Session, study_ids: list[int]) -> dict[int, list[str]]:
+    last = sa.select(sa.func.max(Decision.id)).where(Decision.study_id.in_(study_ids))
+    reasons = defaultdict(list)
+    for study_id, eye, reason in db.execute(
+        sa.select(Decision.study_id, EyeGrade.eye, EyeGrade.reason)
+        .join(EyeGrade, EyeGrade.grade_id == Decision.grade_id)
+        .where(Decision.id.in_(last.group_by(Decision.study_id)), EyeGrade.verdict == "ungradable")
+        .order_by(EyeGrade.id)
+    ):
+        reasons[study_id].append(f"{EYES[eye].capitalize()} eye: {REASONS[reason or 'other'].lower()}.")
+    return reasons

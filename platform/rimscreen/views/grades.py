@@ -1,0 +1,77 @@
+"""The graders' work as the API and pages show it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from rimscreen.records.tables.grading import Basis, Cause, Finding, Grade, Reason, Verdict
+from rimscreen.records.tables.studies import Outcome
+from rimscreen_models.results import Assessment, Eye, Outlines
+
+
+class EyeGradeView(BaseModel):
+    grade: Verdict
+    impression: Verdict | None
+    reason: Reason | None
+    findings: list[Finding]
+
+
+class GradeView(BaseModel):
+    id: int
+    created_at: datetime
+    grader: str
+    round: int
+    stage: Literal["grade", "primary", "secondary", "arbitration", "amendment"] = Field(
+        description="`grade` while the grader may not know whether they read first or second."
+    )
+    eyes: dict[Eye, EyeGradeView]
+    urgent: bool
+    note: str | None = Field(description="An incidental finding, or the reason for an amendment.")
+    assisted: bool
+    impression_seconds: float | None
+    seconds: float | None
+
+
+class DecisionView(BaseModel, from_attributes=True):
+    created_at: datetime
+    outcome: Outcome
+    basis: Basis
+
+
+class FlagView(BaseModel, from_attributes=True):
+    id: int
+    study_id: int
+    created_at: datetime
+    causes: list[Cause]
+    note: str | None
+    settled_at: datetime | None
+    action: str | None
+
+
+class CorrectionView(BaseModel):
+    own: bool
+    turned: bool
+    outlines: Outlines | None = Field(None, description="In photograph coordinates, unturned.")
+    assessment: Assessment | None = Field(None, description="Of the picture the right way up.")
+
+
+def present_grade(grade: Grade, round_number: int, *, tell_stage: bool) -> GradeView:
+    return GradeView(
+        id=grade.id,
+        created_at=grade.created_at,
+        grader=grade.grader.name,
+        round=round_number,
+        stage=grade.stage if tell_stage or grade.stage not in ("primary", "secondary") else "grade",
+        eyes={
+            one.eye: EyeGradeView(
+                grade=one.verdict, impression=one.impression, reason=one.reason, findings=one.findings
+            )
+            for one in grade.eyes
+        },
+        urgent=grade.urgent,
+        note=grade.note,
+        assisted=grade.assisted,
+        impression_seconds=grade.impression_seconds,
+        seconds=grade.seconds,
+    )

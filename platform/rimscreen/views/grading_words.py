@@ -1,0 +1,59 @@
+"""What pages call things."""
+
+from rimscreen.records.tables.grading import Basis, Cause, Finding, ProtocolName, Reason, Verdict
+
+VERDICTS: dict[Verdict, str] = {
+    "no_refer": "No refer",
+    "refer": "Refer",
+    "ungradable": "Ungradable",
+    "absent": "Absent",
+}
+TONES: dict[Verdict, str] = {"no_refer": "good", "refer": "bad", "ungradable": "warn", "absent": "neutral"}
+# Each begins with a letter of its own, so that one key picks it from a list.
+REASONS: dict[Reason, str] = {
+    "blurred": "Blurred",
+    "exposure": "Exposure",
+    "media_opacity": "Media opacity",
+    "artefact": "Artefact",
+    "disc_not_shown": "Disc not shown",
+    "other": "Other",
+    "missing": "No photograph",
+}
+FINDINGS: dict[Finding, str] = {
+    "rim_thinning_superior": "Thin rim, superior",
+    "rim_thinning_inferior": "Thin rim, inferior",
+    "nerve_fibre_defect_superior": "RNFL defect, superior",
+    "nerve_fibre_defect_inferior": "RNFL defect, inferior",
+    "circumlinear_baring": "Bared circumlinear",
+    "nasalised_vessels": "Nasalised vessels",
+    "disc_haemorrhage": "Disc haemorrhage",
+    "laminar_dots": "Laminar dots",
+    "large_cup": "Large cup",
+}
+CAUSES: dict[Cause, str] = {
+    "urgent": "Urgent",
+    "incidental": "Incidental finding",
+    "disc_haemorrhage": "Disc haemorrhage",
+    "late_referral": "A grader would have referred, but their grade came too late to count",
+    "referral_stands": "The new round does not refer, but the earlier referral stands until it is amended",
+}
+BASES: dict[Basis, str] = {
+    "model": "closed by the model",
+    "primary": "one grade",
+    "secondary": "two graders agreed",
+    "arbitration": "arbitration",
+    "amendment": "amendment",
+}
+PROTOCOLS: dict[ProtocolName, tuple[str, str]] = {
+    "double": (
+        "Double grading",
+        "A second grader reads every doubtful study and a sample of the rest, and a senior arbitrates. "
+        "It takes three people.",
+    ),
+    "single": ("Single grading", "One grade is final. For a one-person clinic."),
+    "triage": (
+        "Triage",
+        "The model closes low-risk studies with two gradable, unflagged eyes, all but a sample. "
+        "The others get double grading.",
+    ),
+}

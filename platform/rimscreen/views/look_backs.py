@@ -1,0 +1,134 @@
+"""A look-back's progress, and what it changed, at one user's sites."""
+
+from datetime import date, datetime
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.permissions import at_sites_of
+from rimscreen.accounts.tables import User
+from rimscreen.core.lookups import finds
+from rimscreen.core.paging import Paging, page_of
+from rimscreen.core.problems import NotFound
+from rimscreen.follow_up.look_backs import Scope, touched
+from rimscreen.records.studies import studies_by_id
+from rimscreen.records.tables.follow_up import LookBack, LookBackStudy
+from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.studies import Outcome, Study
+
+
+class Preview(BaseModel):
+    studies: int
+    outcomes: dict[Outcome, int] = Field(description="As they are now. The other studies have none yet.")
+
+
+class Shift(BaseModel):
+    before: Outcome | None
+    after: Outcome
+    studies: int
+
+
+class LookBackView(BaseModel):
+    id: int
+    created_at: datetime
+    author: str
+    grader: str | None
+    model: str | None
+    first_date: date | None
+    last_date: date | None
+    studies: int
+    held_back: int = Field(description="Not yet sent to graders. They keep their outcomes.")
+    waiting: int
+    graded: int
+    dropped: int = Field(description="Stopped, erased or emptied before they were graded.")
+    changed: int
+    shifts: list[Shift] = Field(description="The graded studies, by their outcome and by the new result.")
+
+
+class ChangedStudy(BaseModel):
+    study_id: int
+    patient_id: str | None
+    name: str | None
+    visit_date: date | None
+    before: Outcome | None
+    after: Outcome | None
+    outcome: Outcome | None = Field(description="In force now: a referral stands until it is withdrawn.")
+
+
+class ChangedStudies(BaseModel):
+    studies: list[ChangedStudy]
+    next: int | None
+
+
+def look_backs_of(user: User) -> sa.Select[LookBack]:
+    return sa.select(LookBack).where(finds(sa.select(LookBackStudy.id).where(_its_own(user, LookBack.id))))
+
+
+def get_look_back(db: Session, user: User, look_back_id: int) -> LookBack:
+    look_back = db.scalar(look_backs_of(user).where(LookBack.id == look_back_id))
+    if look_back is None:
+        raise NotFound("There is no such look-back.")
+    return look_back
+
+
+def present_preview(db: Session, user: User, scope: Scope) -> Preview:
+    by_outcome = sa.select(Study.outcome, sa.func.count()).group_by(Study.outcome)
+    counts = db.execute(by_outcome.where(touched(db, user, scope))).all()
+    return Preview(
+        studies=sum(n for _, n in counts), outcomes={outcome: n for outcome, n in counts if outcome}
+    )
+
+
+def present_look_back(db: Session, user: User, look_back: LookBack) -> LookBackView:
+    kinds = LookBackStudy.state, LookBackStudy.before, LookBackStudy.after
+    counts = db.execute(
+        sa.select(*kinds, sa.func.count())
+        .where(_its_own(user, look_back.id))
+        .group_by(*kinds)
+        .order_by(*kinds)
+    ).all()
+    shifts = [Shift(before=before, after=after, studies=n) for _, before, after, n in counts if after]
+    waits = sa.select(sa.func.count()).select_from(Grading).join(Study).where(Grading.waits == sa.true())
+    waiting = db.scalars(
+        waits.where(Grading.look_back_id == look_back.id, at_sites_of(user, Study.site_id))
+    ).one()
+    studies, graded = sum(n for *_, n in counts), sum(shift.studies for shift in shifts)
+    held_back = sum(n for state, _, _, n in counts if state == "held_back")
+    names = {"author": look_back.author.name, "grader": look_back.grader and look_back.grader.name}
+    return LookBackView(
+        **vars(look_back) | names,
+        studies=studies,
+        held_back=held_back,
+        waiting=waiting,
+        graded=graded,
+        dropped=max(studies - held_back - waiting - graded, 0),  # one may have been sent between the counts
+        changed=sum(shift.studies for shift in shifts if shift.before != shift.after),
+        shifts=shifts,
+    )
+
+
+def present_changed(db: Session, user: User, look_back: LookBack, paging: Paging) -> ChangedStudies:
+    differ = LookBackStudy.after.is_not(None) & LookBackStudy.after.is_distinct_from(LookBackStudy.before)
+    query = sa.select(LookBackStudy).where(_its_own(user, look_back.id), differ)
+    page = page_of(db, query, paging, newest_first=False)
+    studies = studies_by_id(db, [row.study_id for row in page.rows])
+    views = []
+    for row in page.rows:
+        study = studies[row.study_id]
+        views.append(
+            ChangedStudy(
+                study_id=study.id,
+                patient_id=study.patient and study.patient.identifier,
+                name=study.patient and study.patient.name,
+                visit_date=study.visit_date,
+                before=row.before,
+                after=row.after,
+                outcome=study.outcome,
+            )
+        )
+    return ChangedStudies(studies=views, next=page.next)
+
+
+def _its_own(user: User, look_back_id: int | sa.SQLColumnExpression[int]) -> sa.ColumnElement[bool]:
+    return (LookBackStudy.look_back_id == look_back_id) & at_sites_of(user, LookBackStudy.site_id)

@@ -1,0 +1,129 @@
+"""A review, as its grader sees it."""
+
+import math
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.permissions import may_arbitrate
+from rimscreen.accounts.tables import User
+from rimscreen.core.problems import Conflict
+from rimscreen.core.programme import Programme
+from rimscreen.grading import leases, queries
+from rimscreen.records.studies import get_study
+from rimscreen.records.tables.grading import Review, Verdict
+from rimscreen.records.tables.studies import Outcome, Photograph, Study
+from rimscreen.views.studies import PhotographView, StudyView, present_study
+from rimscreen_models.profile import measure
+from rimscreen_models.results import Eye, Profile, Reading
+
+CLOSE_UP_DISCS = 1.9  # wide enough to show haemorrhages and nerve fibres next to the disc
+MOST_COUNTED = 1000
+
+
+class Lease(BaseModel):
+    id: int
+    study_id: int
+    stage: Literal["grade", "arbitration"]
+
+
+class Visit(BaseModel):
+    study_id: int
+    visit_date: date | None
+    photographs: dict[Eye, PhotographView] = Field(description="The leading one of each eye.")
+    outcome: Outcome | None = None
+    profiles: dict[Eye, Profile] = Field(default_factory=dict)
+
+
+class ReviewView(Lease):
+    masked: bool = Field(description="True until the impression is given.")
+    impression: dict[Eye, Verdict] | None
+    study: StudyView
+    earlier: list[Visit] = Field(description="The patient's earlier visits, the latest first.")
+    close_ups: dict[int, tuple[int, int, int]] = Field(
+        description="For each photograph with a disc, the x, y and side of a square centred on it."
+    )
+
+
+class Workload(BaseModel):
+    """Each count stops at 1,000."""
+
+    waiting: int
+    flags: int | None = Field(description="For seniors.")
+
+
+class OpenFlag(BaseModel):
+    """It names no study, so that the list unmasks nothing."""
+
+    id: int
+    site: str
+    created_at: datetime
+    urgent: bool
+
+
+def present_lease(review: Review) -> Lease:
+    stage: Literal["grade", "arbitration"] = "arbitration" if review.stage == "arbitration" else "grade"
+    return Lease(id=review.id, study_id=review.study_id, stage=stage)
+
+
+def present_review(programme: Programme, db: Session, user: User, review_id: int) -> ReviewView:
+    review = leases.find_review(db, user, review_id)
+    if reason := leases.why_ended(db.get_one(Study, review.study_id), review):
+        raise Conflict(reason)
+    study = get_study(db, user, review.study_id)
+    earlier = queries.earlier_visits(db, user, study)
+    photographs = [placement.photograph for one in (study, *earlier) for placement in one.placements]
+    return ReviewView(
+        **present_lease(review).model_dump(),
+        masked=not review.unmasked,
+        impression=review.impression,
+        study=present_study(programme, user, study, as_grader=True),
+        earlier=[_visit(programme, user, one, review.unmasked) for one in earlier],
+        close_ups={one.id: square for one in photographs if (square := _close_up(one))},
+    )
+
+
+def present_workload(db: Session, user: User) -> Workload:
+    return Workload(
+        waiting=queries.count(db, leases.offered_to(db, user), MOST_COUNTED),
+        flags=queries.count(db, queries.open_flags(user), MOST_COUNTED) if may_arbitrate(user) else None,
+    )
+
+
+def present_open_flags(db: Session, user: User) -> list[OpenFlag]:
+    return [
+        OpenFlag(id=flag.id, site=site, created_at=flag.created_at, urgent=flag.urgent)
+        for flag, site in db.execute(queries.open_flags(user).limit(MOST_COUNTED))
+    ]
+
+
+def _visit(programme: Programme, user: User, study: Study, unmasked: bool) -> Visit:
+    view = present_study(programme, user, study, as_grader=True)
+    visit = Visit(study_id=study.id, visit_date=study.visit_date, photographs={})
+    photographs = {placement.photograph_id: placement.photograph for placement in study.placements}
+    for eye, views in view.eyes.items():
+        if not views:
+            continue
+        lead = views[0]
+        # A visit that still waits for its grades may come to this grader, so its profile stays masked.
+        if unmasked and lead.status == "scored" and (view.final or lead.assessment):
+            reading = Reading.model_validate(photographs[lead.id].analyses[-1].reading)
+            assert reading.disc
+            visit.profiles[eye] = measure(reading.disc.outlines, eye)
+        visit.photographs[eye] = lead.model_copy(
+            update={"outlines": None, "assessment": None, "corrections": []}
+        )
+    visit.outcome = view.outcome if unmasked else None
+    return visit
+
+
+def _close_up(photograph: Photograph) -> tuple[int, int, int] | None:
+    """Where the disc is, which tells nothing of its cup."""
+    disc = Reading.model_validate(photograph.analyses[-1].reading).disc if photograph.analyses else None
+    if disc is None:
+        return None
+    xs, ys = zip(*disc.outlines.disc, strict=True)
+    side = math.ceil(CLOSE_UP_DISCS * max(max(xs) - min(xs), max(ys) - min(ys)))
+    return round((min(xs) + max(xs)) / 2), round((min(ys) + max(ys)) / 2), side

@@ -1,0 +1,48 @@
+from typing import get_args
+
+from apiflask import APIBlueprint
+from flask import Response, render_template
+
+from rimscreen.accounts.permissions import may_audit
+from rimscreen.accounts.queries import colleagues_of, sites_of
+from rimscreen.audit.tables import EventKind
+from rimscreen.trail import words
+from rimscreen.trail.search import Filters, Search
+from rimscreen.web import current, forms
+from rimscreen.web.access import requires
+from rimscreen.web.audit import api
+
+blueprint = forms.answering(APIBlueprint("audit", __name__, enable_openapi=False))
+
+KINDS = sorted(((kind, words.action(kind)) for kind in get_args(EventKind)), key=lambda kind: kind[1])
+
+
+@blueprint.get("/audit")
+@blueprint.input(Filters, location="query", arg_name="filters")
+@requires(may_audit)
+def index(filters: Filters) -> str:
+    return _list(Search(**dict(filters)))
+
+
+@blueprint.post("/audit")
+@requires(may_audit)
+def search() -> str:
+    return _list(forms.read(Search))
+
+
+@blueprint.post("/audit.csv")
+@requires(may_audit)
+def download() -> Response:
+    return api.download(forms.read(Search))
+
+
+def _list(search: Search) -> str:
+    db, user = current.reader(), current.user()
+    return render_template(
+        "audit/index.html",
+        page=api.view_events(search),
+        search=search,
+        users=[(one.name, one.name) for one in db.scalars(colleagues_of(user))],
+        sites=[(site.name, site.name) for site in sites_of(db, user)],
+        kinds=KINDS,
+    )

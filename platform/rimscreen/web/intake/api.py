@@ -1,0 +1,200 @@
+"""Sending a batch, and managing it."""
+
+import io
+import sys
+from datetime import date
+from urllib.parse import unquote
+
+from apiflask import APIBlueprint
+from flask import request
+from pydantic import BaseModel, Field
+
+from rimscreen.accounts.permissions import may_read_batches, may_upload
+from rimscreen.core.entry import Entry
+from rimscreen.core.paging import Paging, page_of
+from rimscreen.core.problems import Problem
+from rimscreen.intake import batches, parcels, queries
+from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_KEY_LENGTH, MAX_NAME_LENGTH, MAX_PARCEL_BYTES
+from rimscreen.intake.reception import Reception, Sent
+from rimscreen.records.tables.intake import Batch
+from rimscreen.views.receipts import BatchView, LineView, present_batch, present_batches, present_line
+from rimscreen.web import current
+from rimscreen.web.access import requires
+
+blueprint = APIBlueprint("intake_api", __name__, tag="Intake")
+
+
+class NewBatch(Entry):
+    site: str | None = None
+    patient_id: str | None = Field(
+        None, max_length=MAX_IDENTIFIER_LENGTH, description="Only if every file is of this patient."
+    )
+    visit_date: date | None = Field(None, description="For the files that do not carry one.")
+    pattern: str | None = Field(None, max_length=200, description="Of the file names: `{patient}_{eye}`.")
+
+
+class UnsentFile(BaseModel):
+    file: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
+    size: int | None = Field(None, description="In bytes. Leave it out if the file cannot be opened.")
+
+
+class Lines(BaseModel):
+    lines: list[LineView]
+
+
+class BatchList(BaseModel):
+    batches: list[BatchView]
+    next: int | None
+
+
+def find_batch(batch_id: int) -> Batch:
+    return queries.get_batch(current.reader(), current.user(), batch_id)
+
+
+def view_batch(batch_id: int) -> BatchView:
+    current.reader().expire_all()
+    return present_batch(current.reader(), current.user(), find_batch(batch_id))
+
+
+def view_batches(paging: Paging) -> BatchList:
+    page = page_of(current.reader(), queries.batches_of(current.user()), paging, newest_first=True)
+    return BatchList(batches=present_batches(current.reader(), page.rows), next=page.next)
+
+
+def retry(batch_id: int) -> int:
+    batch = find_batch(batch_id)
+    with current.transaction() as db:
+        count = batches.retry_batch(db, current.user(), batch.id)
+    current.programme().broker.wake_workers()
+    return count
+
+
+@blueprint.url_value_preprocessor
+def _lift_the_size_limit(endpoint: str | None, _: object) -> None:
+    """`Reception` holds the limits instead. This runs before the CSRF check, which opens the body."""
+    if endpoint in ("intake_api.send_file", "intake_api.send_manifest"):
+        request.max_content_length = sys.maxsize
+    elif endpoint == "intake_api.send_parcel":
+        request.max_content_length = MAX_PARCEL_BYTES
+
+
+def _reception(batch_id: int) -> Reception:
+    return Reception(current.programme(), current.user(), find_batch(batch_id))
+
+
+def _key() -> str | None:
+    key = request.headers.get("Idempotency-Key") or None
+    if key and (len(key) > MAX_KEY_LENGTH or "/" in key):
+        raise Problem(f"An Idempotency-Key has at most {MAX_KEY_LENGTH} characters, and no slash.")
+    return key
+
+
+def _sent(default_name: str = "") -> Sent:
+    # WSGI reads headers as Latin-1, and curl sends a name as it is typed.
+    name = unquote(request.headers.get("File-Name", default_name).encode("latin-1"))
+    if not name or request.mimetype.startswith("multipart/"):
+        raise Problem("Send the file's bytes as the body, and its name in the File-Name header.")
+    return Sent.of(name, request.stream, request.content_length, _key())
+
+
+@blueprint.post("/batches")
+@blueprint.input(NewBatch, arg_name="new")
+@blueprint.output(BatchView, status_code=201)
+@requires(may_upload)
+def open_batch(new: NewBatch) -> BatchView:
+    """Open a batch. Send its manifest if it has one, then its files one by one, and then close it."""
+    with current.transaction() as db:
+        batch = batches.open_batch(db, current.user(), new.site, new.patient_id, new.visit_date, new.pattern)
+    return view_batch(batch.id)
+
+
+@blueprint.post("/batches/<id:batch_id>/files")
+@blueprint.output(LineView, status_code=201)
+@requires(may_upload)
+def send_file(batch_id: int) -> LineView:
+    """Send one file: a photograph, a ZIP, or a manifest called `manifest.csv` or `manifest.xlsx`.
+
+    The body is the file's bytes, as `application/octet-stream`. The `File-Name` header is its name or
+    path, as percent-encoded UTF-8. The answer is its line on the receipt, whatever became of it.
+    A request that repeats an earlier one's `Idempotency-Key` header adds no second line.
+    """
+    return present_line(_reception(batch_id).receive(_sent()))
+
+
+@blueprint.post("/batches/<id:batch_id>/parcel")
+@blueprint.output(Lines, status_code=201)
+@requires(may_upload)
+def send_parcel(batch_id: int) -> Lines:
+    """Send up to 32 photographs, and 16 MB, at once. That is several times as fast as one by one.
+
+    The body is one line of JSON, `[{"file": NAME, "size": BYTES, "key": KEY}, …]`, and then the files' bytes
+    end to end. A key is optional, and acts as that file's `Idempotency-Key`. Either every file gets its line
+    on the receipt, or none does.
+    """
+    reception = _reception(batch_id)
+    files = [
+        Sent.of(label.file, io.BytesIO(data), label.size, label.key)
+        for label, data in parcels.unwrap(request.get_data(cache=False))
+    ]
+    return Lines(lines=[present_line(line) for line in reception.receive_parcel(files)])
+
+
+@blueprint.post("/batches/<id:batch_id>/manifest")
+@blueprint.output(LineView, status_code=201)
+@requires(may_upload)
+def send_manifest(batch_id: int) -> LineView:
+    """Send a CSV or XLSX manifest of any name, as the body, before the files that it lists."""
+    return present_line(_reception(batch_id).receive_manifest(_sent("manifest")))
+
+
+@blueprint.post("/batches/<id:batch_id>/unsent")
+@blueprint.input(UnsentFile, arg_name="unsent")
+@blueprint.output(LineView, status_code=201)
+@requires(may_upload)
+def report_unsent(batch_id: int, unsent: UnsentFile) -> LineView:
+    """Put a file that is too large to send, or cannot be opened, on the receipt, as refused."""
+    return present_line(_reception(batch_id).note_unsent(unsent.file, unsent.size, _key()))
+
+
+@blueprint.post("/batches/<id:batch_id>/close")
+@blueprint.output(BatchView)
+@requires(may_upload)
+def close_batch(batch_id: int) -> BatchView:
+    """Close a batch, so that its studies can be graded."""
+    batches.close_batch(current.programme().database, current.user(), find_batch(batch_id).id)
+    return view_batch(batch_id)
+
+
+@blueprint.post("/batches/<id:batch_id>/cancel")
+@blueprint.output(BatchView)
+@requires(may_read_batches)
+def cancel_batch(batch_id: int) -> BatchView:
+    """Close a batch and stop its analyses. What has arrived is graded without the model."""
+    batches.cancel_batch(current.programme().database, current.user(), find_batch(batch_id).id)
+    return view_batch(batch_id)
+
+
+@blueprint.post("/batches/<id:batch_id>/retry")
+@blueprint.output(BatchView)
+@requires(may_read_batches)
+def retry_batch(batch_id: int) -> BatchView:
+    """Queue a batch's failed and cancelled analyses again."""
+    retry(batch_id)
+    return view_batch(batch_id)
+
+
+@blueprint.get("/batches")
+@blueprint.input(Paging, location="query", arg_name="paging")
+@blueprint.output(BatchList)
+@requires(may_read_batches)
+def list_batches(paging: Paging) -> BatchList:
+    """List batches, newest first."""
+    return view_batches(paging)
+
+
+@blueprint.get("/batches/<id:batch_id>")
+@blueprint.output(BatchView)
+@requires(may_read_batches)
+def get_batch(batch_id: int) -> BatchView:
+    """Get a batch's counts and progress."""
+    return view_batch(batch_id)

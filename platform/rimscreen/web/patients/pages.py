@@ -1,0 +1,46 @@
+from apiflask import APIBlueprint
+from flask import redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+
+from rimscreen.accounts.permissions import may_administer, may_read_batches, may_read_studies
+from rimscreen.views.trends import trends_of
+from rimscreen.web import forms
+from rimscreen.web.access import requires
+from rimscreen.web.patients import api
+
+blueprint = forms.answering(APIBlueprint("patients", __name__, enable_openapi=False))
+
+
+@blueprint.get("/patients/<id:number>")
+@requires(may_read_studies)
+def show(number: int) -> ResponseReturnValue:
+    record = api.view_patient(number)
+    if record.patient.id != number:
+        return redirect(url_for(".show", number=record.patient.id))
+    return render_template("patients/patient.html", **dict(record), trends=trends_of(record.studies))
+
+
+@blueprint.post("/patients/<id:number>/erase")
+@requires(may_administer)
+def erase(number: int) -> ResponseReturnValue:
+    api.erase(number, forms.read(api.Erasure))
+    return forms.done("The patient is erased.", url_for("studies.index"))
+
+
+@blueprint.post("/studies/<id:study_id>/absent-eye")
+@requires(may_read_batches)
+def report_absent(study_id: int) -> ResponseReturnValue:
+    absent = forms.read(api.AbsentEye)
+    api.report_absent(study_id, absent)
+    return forms.done(
+        "The eye is recorded as absent, for a grader to confirm."
+        if absent.eye
+        else "The report is taken back."
+    )
+
+
+@blueprint.post("/photographs/<id:photograph_id>/mistakes")
+@requires(may_read_batches)
+def report(photograph_id: int) -> ResponseReturnValue:
+    api.report(photograph_id, forms.read(api.NewMistake))
+    return forms.done("A manager will see your report.")

@@ -1,0 +1,101 @@
+"""The calls of seniors, managers and administrators."""
+
+from apiflask import APIBlueprint
+from flask import Response
+from pydantic import BaseModel, Field
+
+from rimscreen.accounts.permissions import may_administer, may_arbitrate, may_oversee_queue, may_read_reports
+from rimscreen.core.entry import MAX_TEXT, Entry
+from rimscreen.grading import flags, grades, protocols
+from rimscreen.grading.entries import Amendment
+from rimscreen.grading.protocols import Rules
+from rimscreen.reports import corrections_export
+from rimscreen.views.grades import FlagView
+from rimscreen.views.reviews import OpenFlag, present_open_flags
+from rimscreen.web import current
+from rimscreen.web.access import requires
+from rimscreen.web.downloads import download
+from rimscreen.web.review.api import Recorded
+
+blueprint = APIBlueprint("oversight_api", __name__, tag="Review")
+
+
+class FlagList(BaseModel):
+    flags: list[OpenFlag]
+
+
+class Settlement(Entry):
+    action: str = Field(min_length=1, max_length=MAX_TEXT, description="What was done about it.")
+
+
+@blueprint.post("/studies/<id:study_id>/amendments")
+@blueprint.input(Amendment, arg_name="amendment")
+@blueprint.output(Recorded, status_code=201)
+@requires(may_arbitrate)
+def amend(study_id: int, amendment: Amendment) -> Recorded:
+    """Amend a final outcome, or withdraw a referral, with a reason. The earlier grades stay."""
+    with current.transaction() as db:
+        grade = grades.amend(db, current.user(), study_id, amendment)
+    return Recorded(id=grade.id, study_id=study_id)
+
+
+@blueprint.get("/flags")
+@blueprint.output(FlagList)
+@requires(may_arbitrate)
+def list_flags() -> FlagList:
+    """List the first 1,000 flags that wait for a senior, the urgent first."""
+    return FlagList(flags=present_open_flags(current.reader(), current.user()))
+
+
+@blueprint.post("/flags/<id:flag_id>/open")
+@blueprint.output(FlagView)
+@requires(may_arbitrate)
+def open_flag(flag_id: int) -> FlagView:
+    """Read a flag. You then see its study's grades, so you are not offered it for a blind grade."""
+    with current.transaction() as db:
+        flag = flags.open_flag(db, current.user(), flag_id)
+    return FlagView.model_validate(flag)
+
+
+@blueprint.post("/flags/<id:flag_id>/settle")
+@blueprint.input(Settlement, arg_name="settlement")
+@blueprint.output(FlagView)
+@requires(may_arbitrate)
+def settle_flag(flag_id: int, settlement: Settlement) -> FlagView:
+    """Record what was done about a flag."""
+    with current.transaction() as db:
+        flag = flags.settle(db, current.user(), flag_id, settlement.action)
+    return FlagView.model_validate(flag)
+
+
+@blueprint.get("/protocol")
+@blueprint.output(Rules)
+@requires(may_oversee_queue)
+def get_protocol() -> Rules:
+    """Get the settings for grading."""
+    return protocols.rules_in_force(current.reader())
+
+
+@blueprint.post("/protocol")
+@blueprint.input(Rules, arg_name="rules")
+@blueprint.output(Rules)
+@requires(may_administer)
+def change_protocol(rules: Rules) -> Rules:
+    """Change the settings for grading. Those that you leave out stay as they are."""
+    with current.transaction() as db:
+        changed = protocols.rules_in_force(db).model_copy(update=rules.model_dump(exclude_unset=True))
+        protocols.change_rules(db, current.user(), changed)
+    return changed
+
+
+@blueprint.get("/corrections.zip")
+@requires(may_read_reports)
+def export_corrections() -> Response:
+    """Download graders' corrected outlines, with their photographs, as a set for `recalibrate`."""
+    photographs = corrections_export.corrected_photographs(current.reader(), current.user())
+    current.record_view("corrections_exported", study_ids=sorted({one.study_id for one in photographs}))
+    return download(
+        corrections_export.labelled_set(current.programme().objects, photographs),
+        "corrections.zip",
+        "application/zip",
+    )

@@ -1,0 +1,63 @@
+"""Flags, amendments and the protocol's settings."""
+
+from apiflask import APIBlueprint
+from flask import redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from rimscreen.accounts.permissions import may_administer, may_arbitrate
+from rimscreen.grading import flags, grades, protocols
+from rimscreen.grading.entries import Amendment
+from rimscreen.records.tables.studies import EYES
+from rimscreen.web import current, forms
+from rimscreen.web.access import requires
+from rimscreen.web.review.oversight_api import Settlement
+
+blueprint = forms.answering(APIBlueprint("oversight", __name__, enable_openapi=False))
+
+
+@blueprint.post("/flags/<id:flag_id>/open")
+@requires(may_arbitrate)
+def open_flag(flag_id: int) -> ResponseReturnValue:
+    with current.transaction() as db:
+        flag = flags.open_flag(db, current.user(), flag_id)
+    return redirect(url_for("studies.show", study_id=flag.study_id))
+
+
+@blueprint.post("/flags/<id:flag_id>/settle")
+@requires(may_arbitrate)
+def settle_flag(flag_id: int) -> ResponseReturnValue:
+    settlement = forms.read(Settlement)
+    with current.transaction() as db:
+        flags.settle(db, current.user(), flag_id, settlement.action)
+    return forms.done("The flag is settled.", url_for("failsafe.index"))
+
+
+@blueprint.post("/studies/<id:study_id>/amend")
+@requires(may_arbitrate)
+def amend(study_id: int) -> ResponseReturnValue:
+    form = request.form
+    eyes = {eye: {"grade": form[eye], "reason": form.get(f"{eye}-reason")} for eye in EYES}
+    amendment = forms.read(Amendment, eyes=eyes)
+    with current.transaction() as db:
+        grades.amend(db, current.user(), study_id, amendment)
+    return forms.done("The outcome is amended.", url_for("studies.show", study_id=study_id))
+
+
+@blueprint.get("/settings")
+@requires(may_administer)
+def settings() -> str:
+    return render_template("review/settings.html", rules=protocols.rules_in_force(current.reader()))
+
+
+@blueprint.post("/settings")
+@requires(may_administer)
+def change_settings() -> ResponseReturnValue:
+    form = request.form
+    shares = {
+        name: form.get(name, type=lambda percent: float(percent) / 100)
+        for name in ("sample_rate", "triage_risk")
+    }
+    rules = forms.read(protocols.Rules, **shares, model_first="model_first" in form)
+    with current.transaction() as db:
+        protocols.change_rules(db, current.user(), rules)
+    return forms.done("The settings are saved.", url_for(".settings"))

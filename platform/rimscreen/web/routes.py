@@ -1,0 +1,69 @@
+"""Every blueprint."""
+
+import rimscreen.web.accounts.login_pages
+import rimscreen.web.accounts.pages
+import rimscreen.web.audit.api
+import rimscreen.web.audit.pages
+import rimscreen.web.failsafe.api
+import rimscreen.web.failsafe.look_back_api
+import rimscreen.web.failsafe.look_back_pages
+import rimscreen.web.failsafe.pages
+import rimscreen.web.intake.api
+import rimscreen.web.intake.pages
+import rimscreen.web.intake.reading_api
+import rimscreen.web.intake.receipt_api
+import rimscreen.web.operations.api
+import rimscreen.web.operations.pages
+import rimscreen.web.operations.probe_pages
+import rimscreen.web.patients.api
+import rimscreen.web.patients.pages
+import rimscreen.web.patients.settle_api
+import rimscreen.web.patients.settle_pages
+import rimscreen.web.reports.api
+import rimscreen.web.reports.export_api
+import rimscreen.web.reports.pages
+import rimscreen.web.reports.study_api
+import rimscreen.web.rescores.api
+import rimscreen.web.rescores.pages
+import rimscreen.web.review.api
+import rimscreen.web.review.oversight_api
+import rimscreen.web.review.oversight_pages
+import rimscreen.web.review.pages
+import rimscreen.web.studies.api
+import rimscreen.web.studies.pages
+
+PAGES = [
+    rimscreen.web.accounts.login_pages.blueprint,
+    rimscreen.web.accounts.pages.blueprint,
+    rimscreen.web.audit.pages.blueprint,
+    rimscreen.web.failsafe.look_back_pages.blueprint,
+    rimscreen.web.failsafe.pages.blueprint,
+    rimscreen.web.intake.pages.blueprint,
+    rimscreen.web.operations.pages.blueprint,
+    rimscreen.web.operations.probe_pages.blueprint,
+    rimscreen.web.patients.pages.blueprint,
+    rimscreen.web.patients.settle_pages.blueprint,
+    rimscreen.web.reports.pages.blueprint,
+    rimscreen.web.rescores.pages.blueprint,
+    rimscreen.web.review.oversight_pages.blueprint,
+    rimscreen.web.review.pages.blueprint,
+    rimscreen.web.studies.pages.blueprint,
+]
+API = [
+    rimscreen.web.audit.api.blueprint,
+    rimscreen.web.failsafe.api.blueprint,
+    rimscreen.web.failsafe.look_back_api.blueprint,
+    rimscreen.web.intake.api.blueprint,
+    rimscreen.web.intake.reading_api.blueprint,
+    rimscreen.web.intake.receipt_api.blueprint,
+    rimscreen.web.operations.api.blueprint,
+    rimscreen.web.patients.api.blueprint,
+    rimscreen.web.patients.settle_api.blueprint,
+    rimscreen.web.reports.api.blueprint,
+    rimscreen.web.reports.export_api.blueprint,
+    rimscreen.web.reports.study_api.blueprint,
+    rimscreen.web.rescores.api.blueprint,
+    rimscreen.web.review.api.blueprint,
+    rimscreen.web.review.oversight_api.blueprint,
+    rimscreen.web.studies.api.blueprint,
+]

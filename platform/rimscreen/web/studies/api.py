@@ -1,0 +1,74 @@
+from apiflask import APIBlueprint
+from pydantic import BaseModel
+
+from rimscreen.accounts.permissions import may_read_studies
+from rimscreen.core.paging import page_of
+from rimscreen.records import studies as queries
+from rimscreen.records.search import Filters, Search, conditions
+from rimscreen.records.tables.studies import StudyState
+from rimscreen.views.studies import StudyView, present_study
+from rimscreen.web import current
+from rimscreen.web.access import requires
+
+blueprint = APIBlueprint("studies_api", __name__, tag="Studies")
+
+
+class StudyList(BaseModel):
+    studies: list[StudyView]
+    next: int | None
+
+
+class StudyProgress(BaseModel):
+    state: StudyState
+    photographs: int
+    analysed: int
+
+
+def view_studies(search: Search) -> StudyList:
+    query = queries.studies_of(current.user()).where(*conditions(search))
+    page = page_of(current.reader(), query, search, newest_first=True)
+    current.record_view("studies_listed", study_ids=[study.id for study in page.rows])
+    views = [present_study(current.programme(), current.user(), study) for study in page.rows]
+    return StudyList(studies=views, next=page.next)
+
+
+def view_study(study_id: int) -> StudyView:
+    study = queries.get_study(current.reader(), current.user(), study_id)
+    current.record_view("study_viewed", study.id)
+    return present_study(current.programme(), current.user(), study)
+
+
+@blueprint.get("/studies")
+@blueprint.input(Filters, location="query", arg_name="filters")
+@blueprint.output(StudyList)
+@requires(may_read_studies)
+def list_studies(filters: Filters) -> StudyList:
+    """List studies, newest first."""
+    return view_studies(Search(**dict(filters)))
+
+
+@blueprint.post("/studies/search")
+@blueprint.input(Search, arg_name="search")
+@blueprint.output(StudyList)
+@requires(may_read_studies)
+def search_studies(search: Search) -> StudyList:
+    """Search studies by patient too. This is a POST so that no name or id is in a URL."""
+    return view_studies(search)
+
+
+@blueprint.get("/studies/<id:study_id>")
+@blueprint.output(StudyView)
+@requires(may_read_studies)
+def get_study(study_id: int) -> StudyView:
+    """Get a study, with the photographs of each eye."""
+    return view_study(study_id)
+
+
+@blueprint.get("/studies/<id:study_id>/progress")
+@blueprint.output(StudyProgress)
+@requires(may_read_studies)
+def get_progress(study_id: int) -> StudyProgress:
+    """Get how far a study's analysis is. It tells nothing of the patient, so polling it is not audited."""
+    study = queries.get_study(current.reader(), current.user(), study_id)
+    analysed = sum(bool(placement.photograph.analyses) for placement in study.placements)
+    return StudyProgress(state=study.state, photographs=len(study.placements), analysed=analysed)
