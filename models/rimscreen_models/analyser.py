@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 from rimscreen_models.backends import load_networks
 from rimscreen_models.bundle import Bundle
 from rimscreen_models.gate import quality_of, reason_ungradable
+from rimscreen_models.inspection import Inspection, inspect, sigmoid
 from rimscreen_models.pictures import Picture
 from rimscreen_models.results import Disc, Eye, Reading
-from rimscreen_models.sighting import Sighting, sight, sigmoid
 from rimscreen_models.ssgl import Penalties, References, patch_of
 
 
@@ -31,41 +31,43 @@ class Analyser:
 
     def read_all(self, pictures: Sequence[Picture]) -> list[Reading]:
         """Several at once, which a GPU runs as one batch."""
-        sightings = sight(self.networks, [picture.pixels for picture in pictures]) if pictures else []
-        return [self._reading(*pair) for pair in zip(pictures, sightings, strict=True)]
+        inspections = inspect(self.networks, [picture.pixels for picture in pictures]) if pictures else []
+        return [self._reading(*pair) for pair in zip(pictures, inspections, strict=True)]
 
-    def _reading(self, picture: Picture, sighting: Sighting) -> Reading:
-        reason = reason_ungradable(sighting)
+    def _reading(self, picture: Picture, inspection: Inspection) -> Reading:
+        reason = reason_ungradable(inspection)
         return Reading(
             model=self.bundle.version,
             width=picture.width,
             height=picture.height,
-            quality=quality_of(sighting, gradable=reason is None),
+            quality=quality_of(inspection, gradable=reason is None),
             disc=None
             if reason
-            else disc_of(sighting, self.references, self.bundle.fitted.ssgl, picture.scale),
+            else disc_of(inspection, self.references, self.bundle.fitted.ssgl, picture.scale),
             reason=reason,
         )
 
 
-def seen_eye(sighting: Sighting) -> tuple[Eye, float]:
+def seen_eye(inspection: Inspection) -> tuple[Eye, float]:
     """The eye and our confidence, from where the macula lies and which way the vessels lean."""
-    logit = sighting.right_eye + (sighting.look.right_eye if sighting.look else 0)
+    logit = inspection.right_eye + (inspection.look.right_eye if inspection.look else 0)
     return "R" if logit > 0 else "L", float(sigmoid(abs(logit) / 2))
 
 
 def disc_of(
-    sighting: Sighting, references: References, penalties: Penalties, scale: tuple[float, float] = (1, 1)
+    inspection: Inspection, references: References, penalties: Penalties, scale: tuple[float, float] = (1, 1)
 ) -> Disc:
-    look = sighting.look
+    look = inspection.look
     assert look and look.outlines
-    eye, confidence = seen_eye(sighting)
+    eye, confidence = seen_eye(inspection)
     return Disc(
         outlines=look.outlines.scaled(*scale),
         seen_eye=eye,
         seen_eye_confidence=confidence,
         appearance=look.glaucoma,
         ssgl_vcdr=references.estimate(
-            patch_of(sighting.pixels, np.array(look.outlines.disc), eye), penalties
+            patch_of(inspection.pixels, np.array(look.outlines.disc), eye), penalties
         ),
+        wide=inspection.wide,
+        features=None if inspection.features is None else inspection.features.astype(float).round(2).tolist(),
     )

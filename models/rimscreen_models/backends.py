@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,13 @@ import numpy as np
 
 from rimscreen_models.views import Floats, Pixels
 
-Network = Callable[[Pixels], tuple[Floats, Floats]]  # views in; map logits and three more logits out
+Network = Callable[[Pixels], tuple[Floats, Floats]]  # views in; maps or features, and three logits out
 
 
 class Networks(NamedTuple):
     locator: Network
     effunet: Network
+    wide: Network | None = None
 
 
 def check_device(device: str) -> None:
@@ -32,10 +34,14 @@ def check_device(device: str) -> None:
 
 def load_networks(folder: Path, device: str = "cpu") -> Networks:
     check_device(device)
-    paths = [folder / f"{name}.onnx" for name in Networks._fields]
-    return Networks(
-        *(onnx_network(path) if device == "cpu" else torch_network(path, device, half=True) for path in paths)
+    return networks_in(
+        folder, onnx_network if device == "cpu" else partial(torch_network, device=device, half=True)
     )
+
+
+def networks_in(folder: Path, load: Callable[[Path], Network]) -> Networks:
+    locator, effunet, wide = (folder / f"{name}.onnx" for name in Networks._fields)
+    return Networks(load(locator), load(effunet), load(wide) if wide.exists() else None)
 
 
 def onnx_network(path: Path) -> Network:

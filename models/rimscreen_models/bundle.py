@@ -1,10 +1,10 @@
-"""A model version: a folder with the two networks, SSGL's references and `bundle.json`."""
+"""A model version: a folder with the networks, SSGL's references and `bundle.json`."""
 
 import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -14,14 +14,33 @@ from rimscreen_models.spagen import SpaGen
 from rimscreen_models.ssgl import Penalties
 
 SHIPPED = Path(__file__).parent / "shipped"
-FILES = ("locator.onnx", "effunet.onnx", "ssgl.npz")
+FILES = {
+    1: ("locator.onnx", "effunet.onnx", "ssgl.npz"),
+    2: ("locator.onnx", "effunet.onnx", "wide.onnx", "ssgl.npz"),
+}
 NAME = r"^\w[\w.-]{0,39}$"
 
 
-class Fitted(Record):
-    """The contents of `bundle.json`."""
+def _fields(*whole: str, **nested: dict[str, Any]) -> dict[str, Any]:
+    return dict.fromkeys(whole, True) | nested
 
-    format: Literal[1] = 1
+
+# What a version is the digest of. Stored analyses name their version, so it must never move: a new field
+# is None where it is absent, which leaves it out.
+VERSIONED = _fields(
+    *("format", "name", "digests", "ssgl_disagreement"),
+    spagen=_fields("variant", "coefficients", "cdar_slope", "effects", "noise"),
+    healthy=_fields("low", "mean", "high"),
+    glaucoma=_fields("low", "mean", "high"),
+    ssgl=_fields("similarity", "sparsity", "group"),
+    risk=_fields("thresholds", "rule", "high", "local", parts={"__all__": _fields("weight", "neutral")}),
+)
+
+
+class Fitted(Record):
+    """The contents of `bundle.json`: all that it takes to assess a reading, with no network."""
+
+    format: Literal[1, 2] = 1
     name: str = Field(pattern=NAME)
     digests: dict[str, str] = Field(default_factory=dict)
     spagen: SpaGen
@@ -30,6 +49,15 @@ class Fitted(Record):
     ssgl: Penalties
     ssgl_disagreement: float  # the gap between the two vCDRs that raises a flag
     risk: RiskModel
+
+    @property
+    def version(self) -> str:
+        figures = self.model_dump_json(include=VERSIONED, exclude_none=True)
+        return f"{self.name}-{hashlib.sha256(figures.encode()).hexdigest()[:8]}"
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return FILES[self.format]
 
 
 @dataclass(frozen=True)
@@ -53,18 +81,21 @@ class Bundle:
             fitted = Fitted.model_validate_json((folder / "bundle.json").read_bytes())
         except (OSError, ValidationError):
             raise ValueError(f"{folder} is not a model bundle: it has no valid bundle.json.") from None
-        digest = hashlib.sha256(fitted.model_dump_json().encode()).hexdigest()
-        return cls(folder, f"{fitted.name}-{digest[:8]}", fitted)
+        return cls(folder, fitted.version, fitted)
 
     @classmethod
     def seal(cls, folder: Path, fitted: Fitted) -> "Bundle":
-        """Complete a folder that already holds `FILES`."""
-        sealed = fitted.model_copy(update={"digests": {name: _digest(folder / name) for name in FILES}})
-        (folder / "bundle.json").write_text(sealed.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        """Complete a folder that already holds the other files."""
+        sealed = fitted.model_copy(
+            update={"digests": {name: _digest(folder / name) for name in fitted.files}}
+        )
+        (folder / "bundle.json").write_text(
+            sealed.model_dump_json(indent=1, exclude_none=True) + "\n", encoding="utf-8"
+        )
         return cls.load(folder)
 
     def verify(self) -> None:
-        for name in FILES:
+        for name in self.fitted.files:
             path = self.folder / name
             if not path.is_file() or _digest(path) != self.fitted.digests.get(name):
                 raise ValueError(f"{path} is missing or damaged.")

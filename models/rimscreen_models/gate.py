@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from rimscreen_models.sighting import Look, Sighting, sigmoid
+from rimscreen_models.inspection import Inspection, Look, sigmoid
 from rimscreen_models.views import Floats, Pixels, View
 
 NOT_COLOUR = (
@@ -25,35 +25,35 @@ MOST_AT_EDGE = 0.18
 FAINTEST_VESSELS = 2.2  # grey levels; below this, a disc behind a cataract shows no cup
 
 
-def reason_ungradable(sighting: Sighting) -> str | None:
-    overview = sighting.overview[::3, ::3]
+def reason_ungradable(inspection: Inspection) -> str | None:
+    overview = inspection.overview[::3, ::3]
     if np.percentile(overview.max(axis=2), 99.5) < DARK:
         return TOO_DARK
     washed_out = np.median(overview[16:48, 16:48].min(axis=2)) > 200
-    if sighting.field is None and washed_out and sighting.fundus > 0:
+    if inspection.field is None and washed_out and inspection.fundus > 0:
         return WASHED_OUT
-    if sighting.field is None:
-        return NOT_COLOUR if sighting.fundus > 0 else NOT_FUNDUS
-    look = sighting.look
+    if inspection.field is None:
+        return NOT_COLOUR if inspection.fundus > 0 else NOT_FUNDUS
+    look = inspection.look
     red, _, blue = np.median(overview[16:48, 16:48], axis=(0, 1))
-    if sighting.fundus < 0:
+    if inspection.fundus < 0:
         return FALSE_COLOUR if blue > 1.5 * red and look and look.readable > 0 else NOT_FUNDUS
     if look and look.outlines and look.readable > 0:
-        return _fault_of_disc(sighting, look)
+        return _fault_of_disc(inspection, look)
     if red < 2 * DARK:
         return TOO_DARK
     if washed_out:
         return WASHED_OUT
-    return BLURRED if sighting.disc_chance > 0.5 else NO_DISC
+    return BLURRED if inspection.disc_chance > 0.5 else NO_DISC
 
 
-def _fault_of_disc(sighting: Sighting, look: Look) -> str | None:
-    assert look.outlines and sighting.field is not None
+def _fault_of_disc(inspection: Inspection, look: Look) -> str | None:
+    assert look.outlines and inspection.field is not None
     disc = np.array(look.outlines.disc)
     view = View.around(disc)
-    close_up = view.cut(sighting.pixels, 64)[6:58, 6:58].reshape(-1, 3)
+    close_up = view.cut(inspection.pixels, 64)[6:58, 6:58].reshape(-1, 3)
     red, green, blue = np.median(close_up, axis=0)
-    if share_at_edge(disc, sighting.field) > MOST_AT_EDGE:
+    if share_at_edge(disc, inspection.field) > MOST_AT_EDGE:
         return CUT_OFF
     if np.percentile(close_up.max(axis=1), 95) < DARK:
         return TOO_DARK
@@ -61,7 +61,7 @@ def _fault_of_disc(sighting: Sighting, look: Look) -> str | None:
         return WASHED_OUT
     if blue > 1.08 * red or green > 1.4 * red:
         return FALSE_COLOUR
-    if view.side < sighting.view.side / 22:
+    if view.side < inspection.view.side / 22:
         return WIDEFIELD
     if view.side < FEWEST_PIXELS:
         return TOO_SMALL
@@ -87,7 +87,7 @@ def share_at_edge(disc: Floats, field: Floats) -> float:
     return float(np.average(at_edge, weights=0.75 + 0.5 * height**2))  # the poles matter most
 
 
-def quality_of(sighting: Sighting, gradable: bool) -> float:
+def quality_of(inspection: Inspection, gradable: bool) -> float:
     """The locator's view of the whole picture, marked down as the disc gets harder to read."""
-    readable = sigmoid(sighting.look.readable) if sighting.look else 0.0
-    return float(sigmoid(sighting.quality) * (readable if gradable else 0.25 * readable))
+    readable = sigmoid(inspection.look.readable) if inspection.look else 0.0
+    return float(sigmoid(inspection.quality) * (readable if gradable else 0.25 * readable))

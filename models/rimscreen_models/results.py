@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 Eye = Literal["R", "L"]
 Point = tuple[float, float]
+Band = Literal["low", "borderline", "high"]
 Flag = Literal["eye_disagrees", "second_opinion_disagrees", "poor_quality"]
 
 DIRECTIONS = tuple(range(0, 360, 15))
@@ -53,6 +54,9 @@ class Disc(Record):
     seen_eye_confidence: float
     appearance: float
     ssgl_vcdr: float | None
+    # The wide network's logit and features. A model of format 1 has no such network.
+    wide: float | None = None
+    features: list[float] | None = None
 
 
 class Reading(Record):
@@ -91,6 +95,7 @@ class Assessment(Record):
     contributions: dict[str, float]  # each part's share of the log likelihood ratio
     risk: float
     suggestion: Literal["refer", "no_refer"]
+    band: Band | None = None  # `refer` is borderline or high; None from a model that has no bands
     flags: list[Flag]
 
 

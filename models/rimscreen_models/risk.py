@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from rimscreen_models.results import Record
+from rimscreen_models.results import Band, Record
 
 Rule = Literal["sensitivity", "corner"]
 
@@ -13,6 +13,8 @@ PART_NAMES = {
     "vcdr": "vCDR",
     "ssgl_vcdr": "Second opinion (SSGL)",
     "appearance": "Appearance of the disc",
+    "wide": "The disc and its surroundings",
+    "local": "Likeness to this programme's cases",
 }
 
 
@@ -25,10 +27,19 @@ class RiskModel(Record):
     parts: dict[str, Part]
     thresholds: dict[Rule, float]  # likelihood ratios, so a change of prevalence changes no referral
     rule: Rule = "sensitivity"
+    high: float | None = None  # the likelihood ratio from which the band is high; None if it has no bands
+    local: list[float] | None = None  # weights on the wide network's features, from `adapt`
 
     @property
     def threshold(self) -> float:
         return self.thresholds[self.rule]
+
+    def band(self, likelihood_ratio: float) -> Band | None:
+        if self.high is None:
+            return None
+        if likelihood_ratio < self.threshold:
+            return "low"
+        return "borderline" if likelihood_ratio < self.high else "high"
 
     def contributions(self, values: Mapping[str, float | None]) -> dict[str, float]:
         return {

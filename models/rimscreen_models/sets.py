@@ -1,4 +1,4 @@
-"""Labelled sets: folders with `images/`, `labels.csv` and perhaps `masks/`."""
+"""Labelled sets: folders with `images/`, `labels.csv` and perhaps `masks/` or `discs/`."""
 
 import csv
 import zlib
@@ -19,20 +19,21 @@ Split = Literal["train", "validation", "test"]
 NEIGHBOURS = 4  # without patient ids, rows this close may be one person's eyes and stay together
 
 
-class Label(Record):
+class Annotation(Record):
     file: str
     split: Literal["train", "test"] = "train"
     patient: str | None = None
     eye: Eye | None = None
     glaucoma: Annotated[int, Field(ge=0, le=1)] | None = None
     vcdr: float | None = None
+    rnfl: float | None = None  # the nerve fibre layer's mean thickness, in µm
     quality: Literal["good", "usable", "reject"] | None = None
 
 
 @dataclass(frozen=True)
 class Example:
     folder: Path
-    label: Label
+    annotation: Annotation
     split: Split
 
     @property
@@ -41,11 +42,19 @@ class Example:
 
     @property
     def path(self) -> Path:
-        return self.folder / "images" / self.label.file
+        return self.folder / "images" / self.annotation.file
 
     @property
     def mask_path(self) -> Path:
-        return self.folder / "masks" / Path(self.label.file).with_suffix(".png")
+        """In `masks/`, or else in `discs/`, whose masks say nothing of the cup."""
+        name = Path(self.annotation.file).with_suffix(".png")
+        disc_only = self.folder / "discs" / name
+        mask = self.folder / "masks" / name
+        return disc_only if disc_only.exists() and not mask.exists() else mask
+
+    @property
+    def is_disc_only(self) -> bool:
+        return self.mask_path.is_relative_to(self.folder / "discs")
 
     def read_picture(self) -> Picture:
         try:
@@ -80,20 +89,20 @@ def read_sets(folders: Iterable[Path], validation_share: float = 0.15) -> list[E
     return list(dict.fromkeys(examples))
 
 
-def _read_labels(table: Path) -> list[Label]:
+def _read_labels(table: Path) -> list[Annotation]:
     labels = []
     with table.open(newline="", encoding="utf-8-sig") as file:
         for line, row in enumerate(csv.DictReader(file), start=2):
             cells = {key.strip().lower(): cell.strip() for key, cell in row.items() if key and cell}
             try:
-                labels += [Label.model_validate(cells)] if cells else []
+                labels += [Annotation.model_validate(cells)] if cells else []
             except ValidationError as error:
                 first = error.errors()[0]
                 raise ValueError(f"{table}, line {line}, {first['loc'][0]}: {first['msg']}.") from None
     return labels
 
 
-def _split(folder: Path, labels: list[Label], share: float) -> list[Example]:
+def _split(folder: Path, labels: list[Annotation], share: float) -> list[Example]:
     train = [label for label in labels if label.split == "train"]
     people = [label.patient or str(row // NEIGHBOURS) for row, label in enumerate(train)]
     cases = {person for person, label in zip(people, train, strict=True) if label.glaucoma}

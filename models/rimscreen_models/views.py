@@ -11,6 +11,7 @@ Floats = NDArray[np.floating]
 
 VIEW_SIZE = 192
 CROP_DISCS = 1.8  # the side of EffUnet's crop, in disc diameters
+WIDE_SIZE, WIDE_DISCS = 154, 2.6  # the same for the wide network
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class View:
         return cls(float(x), float(y), float((high - low).max() * margin))
 
     @classmethod
-    def of_disc(cls, disc: Floats) -> "View":
+    def of_disc(cls, disc: Floats, discs: float = CROP_DISCS) -> "View":
         x, y = (disc.min(axis=0) + disc.max(axis=0)) / 2
-        return cls(float(x), float(y), float(np.ptp(disc, axis=0).mean() * CROP_DISCS))
+        return cls(float(x), float(y), float(np.ptp(disc, axis=0).mean() * discs))
 
     def to_picture(self, points: Floats, size: int) -> Floats:
         return np.asarray((points / size - 0.5) * self.side + (self.x, self.y))

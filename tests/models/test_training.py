@@ -10,12 +10,12 @@ import torch
 from typer.testing import CliRunner
 
 from rimscreen_models.assessment import assess
-from rimscreen_models.backends import Networks, torch_network
+from rimscreen_models.backends import networks_in, torch_network
 from rimscreen_models.bundle import Bundle
 from rimscreen_models.commands import app
+from rimscreen_models.inspection import inspect
 from rimscreen_models.pictures import decode
 from rimscreen_models.sets import read_sets
-from rimscreen_models.sighting import sight
 from rimscreen_models.training import fitting, loop, paper, rounds, specimens
 from rimscreen_models.training.loop import Course, Machine
 
@@ -56,10 +56,11 @@ def test_validation_is_cut_from_train_by_patient(tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(["File,Split,Patient,Glaucoma", *rows, ",,,"]))
     examples = read_sets([tmp_path])
     train, aside = (
-        {one.label.patient for one in examples if one.split == split} for split in ("train", "validation")
+        {one.annotation.patient for one in examples if one.split == split}
+        for split in ("train", "validation")
     )
     assert (len(train), len(aside), train & aside) == (42, 8, set())
-    assert [one.label.file for one in examples if one.split == "test"] == [
+    assert [one.annotation.file for one in examples if one.split == "test"] == [
         f"{row}.jpg" for row in range(200, 220)
     ]
 
@@ -120,10 +121,10 @@ def test_the_paper_recipe_learns_with_another_encoder(loaded, tmp_path):
 
 
 def test_pytorch_agrees_with_onnx_runtime(analyser, bundle, retina):
-    networks = Networks(*(torch_network(bundle.folder / f"{name}.onnx", "cpu") for name in Networks._fields))
+    networks = networks_in(bundle.folder, lambda path: torch_network(path, "cpu"))
     pictures = [retina, np.zeros((50, 50, 3), np.uint8), retina[::2, ::-2].copy()]
-    for pixels, batched in zip(pictures, sight(networks, pictures), strict=True):
-        (alone,) = sight(analyser.networks, [pixels])
+    for pixels, batched in zip(pictures, inspect(networks, pictures), strict=True):
+        (alone,) = inspect(analyser.networks, [pixels])
         assert batched.quality == pytest.approx(alone.quality, abs=0.01)
         if alone.look:
             assert np.array(batched.look.outlines.cup) == pytest.approx(
@@ -133,8 +134,7 @@ def test_pytorch_agrees_with_onnx_runtime(analyser, bundle, retina):
 
 def test_half_precision_keeps_vcdr_within_a_hundredth(analyser, bundle, shared_data):
     halved = copy.copy(analyser)
-    paths = [bundle.folder / f"{name}.onnx" for name in Networks._fields]
-    halved.networks = Networks(*(torch_network(path, "cpu", half=True) for path in paths))
+    halved.networks = networks_in(bundle.folder, lambda path: torch_network(path, "cpu", half=True))
     pictures = [decode(path.read_bytes()) for path in sorted((shared_data / "camera").iterdir())[::6]]
     for picture, reading in zip(pictures, halved.read_all(pictures), strict=True):
         half, full = (assess(bundle, one, "R") for one in (reading, analyser.read(picture)))

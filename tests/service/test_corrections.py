@@ -135,8 +135,12 @@ def test_corrections_export_as_a_set_that_recalibrate_reads(clinic, team, admin,
     exported().extractall(tmp_path / "set")
 
     right, left = read_sets([tmp_path / "set"])
-    assert (right.label.eye, left.label.eye, right.label.patient) == ("R", "L", left.label.patient)
-    assert "007" not in right.label.patient
+    assert (right.annotation.eye, left.annotation.eye, right.annotation.patient) == (
+        "R",
+        "L",
+        left.annotation.patient,
+    )
+    assert "007" not in right.annotation.patient
     for example, centre in [(right, (300, 350)), (left, (400, 350))]:
         profile = measure(outlines_of(example.read_mask(example.read_picture())), "R")
         assert profile.vcdr == pytest.approx(0.8, abs=0.02)

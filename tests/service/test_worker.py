@@ -10,7 +10,7 @@ from rimscreen.records.tables.analyses import Analysis, Job
 from rimscreen.web.intake.pages import SAMPLE
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.assessment import assess
-from rimscreen_models.backends import Networks, torch_network
+from rimscreen_models.backends import networks_in, torch_network
 from rimscreen_models.pictures import decode
 from rimscreen_workers import analyse
 from rimscreen_workers.analyse import SIZES, Sizes, Worker
@@ -27,10 +27,10 @@ def statuses(admin, batch_id):
 @embedded
 def test_a_gpus_batch_gives_each_photograph_its_own_result(clinic, admin):
     analyser, batches = Analyser(clinic.programme.bundle), []
-    locator, effunet = (
-        torch_network(analyser.bundle.folder / f"{name}.onnx", "cpu") for name in Networks._fields
+    networks = networks_in(analyser.bundle.folder, lambda path: torch_network(path, "cpu"))
+    analyser.networks = networks._replace(
+        locator=lambda views: batches.append(len(views)) or networks.locator(views)
     )
-    analyser.networks = Networks(lambda views: batches.append(len(views)) or locator(views), effunet)
     files = {"a": fundus("R"), "b": b"words", "c": blank(), "d": SAMPLE.read_bytes(), "e": fundus("L")}
     batch_id = admin.upload(files)
 

@@ -23,9 +23,9 @@ def _drawing(one: Observation, hand: Hand) -> Drawing | None:
 
 def _profiles(seen: Sequence[Observation], hand: Hand) -> tuple[Floats, Floats, Floats, Floats]:
     known = [
-        (drawn.profile, one.example.label.glaucoma)
+        (drawn.profile, one.example.annotation.glaucoma)
         for one in seen
-        if (drawn := _drawing(one, hand)) and one.example.label.glaucoma is not None
+        if (drawn := _drawing(one, hand)) and one.example.annotation.glaucoma is not None
     ]
     cdr, cdar, vcdr = (np.array([getattr(one, name) for one, _ in known]) for name in ("cdr", "cdar", "vcdr"))
     return cdr, cdar, vcdr, np.array([glaucoma for _, glaucoma in known], float)
@@ -67,7 +67,9 @@ def ssgl_ablation(train: Sequence[Observation], held_out: Sequence[Observation],
             if (drawn := _drawing(one, hand))
             and (estimate := references.estimate(drawn.patch, penalties)) is not None
         ]
-        cases = [(truth, vcdr) for one, vcdr in said if (truth := one.example.label.glaucoma) is not None]
+        cases = [
+            (truth, vcdr) for one, vcdr in said if (truth := one.example.annotation.glaucoma) is not None
+        ]
         table[name] = agreement("vcdr", [(one.true_vcdr, vcdr) for one, vcdr in said]) | {
             "auroc": auroc(*zip(*cases, strict=True)) if cases else None,
             "estimated": len(said) / len(held_out),

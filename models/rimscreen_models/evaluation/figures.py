@@ -19,7 +19,7 @@ def figures_of(seen: Sequence[Observation]) -> Figures:
 
 
 def gradability(seen: Sequence[Observation]) -> Figures:
-    labelled = [(one.example.label, one.reading) for one in seen]
+    labelled = [(one.example.annotation, one.reading) for one in seen]
     clear = [
         (label.quality == "good", read.quality)
         for label, read in labelled
@@ -39,7 +39,7 @@ def gradability(seen: Sequence[Observation]) -> Figures:
 
 def segmentation(seen: Sequence[Observation]) -> Figures:
     found: Figures = {
-        f"{part}_{name}": mean([getattr(one.overlaps[part], name) for one in seen if one.overlaps])
+        f"{part}_{name}": mean([getattr(one.overlaps[part], name) for one in seen if part in one.overlaps])
         for part in ("disc", "cup")
         for name in Overlap._fields
     }
@@ -58,7 +58,7 @@ def agreement(name: str, pairs: Sequence[tuple[float | None, float | None]]) -> 
 
 
 def diagnosed(seen: Sequence[Observation]) -> tuple[Floats, list[Assessment]]:
-    known = [(one.example.label.glaucoma, one.assessment) for one in seen if one.assessment]
+    known = [(one.example.annotation.glaucoma, one.assessment) for one in seen if one.assessment]
     return (
         np.array([glaucoma for glaucoma, _ in known if glaucoma is not None], float),
         [said for glaucoma, said in known if glaucoma is not None],
@@ -75,7 +75,7 @@ def detection(seen: Sequence[Observation]) -> Figures:
         return {}
     case, referred = truth == 1, np.array([one.suggestion == "refer" for one in said])
     risk, vcdr = risks_at_own_prevalence(truth, said), [one.profile.vcdr for one in said]
-    looks = [one.reading.disc for one in seen if one.example.label.glaucoma is not None]
+    looks = [one.reading.disc for one in seen if one.example.annotation.glaucoma is not None]
     return {
         "auroc": auroc(case, risk),
         "vcdr_auroc": auroc(case, vcdr),

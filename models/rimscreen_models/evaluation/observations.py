@@ -1,7 +1,7 @@
 """What the model made of each labelled picture, beside what the experts did."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +39,12 @@ class Observation:
     assessment: Assessment | None = None
     own: Drawing | None = None
     expert: Drawing | None = None
-    overlaps: dict[str, Overlap] | None = None
+    overlaps: dict[str, Overlap] = field(default_factory=dict)  # of what the experts drew
 
     @property
     def true_vcdr(self) -> float | None:
         """The label's comes first: it may be from a mask larger than the one here."""
-        stated = self.example.label.vcdr
+        stated = self.example.annotation.vcdr
         return self.expert.profile.vcdr if stated is None and self.expert else stated
 
 
@@ -55,7 +55,7 @@ def observe_all(analyser: Analyser, examples: Sequence[Example], doing: str) -> 
 def _observe(analyser: Analyser, example: Example) -> Observation:
     picture = example.read_picture()
     reading, mask = analyser.read(picture), example.read_mask(picture)
-    eye = example.label.eye or (reading.disc.seen_eye if reading.disc else None)
+    eye = example.annotation.eye or (reading.disc.seen_eye if reading.disc else None)
 
     def drawing(outlines: Outlines | None) -> Drawing | None:
         if outlines is None or eye is None:
@@ -63,11 +63,13 @@ def _observe(analyser: Analyser, example: Example) -> Observation:
         patch = patch_of(picture.pixels, np.array(outlines.disc) / picture.scale, eye)
         return Drawing(outlines, measure(outlines, eye), patch)
 
-    expert = None if mask is None else drawing(outlines_of(mask))
+    expert = None if mask is None or example.is_disc_only else drawing(outlines_of(mask))
     if reading.disc is None or eye is None:
         return Observation(example, reading, expert=expert)
     outlines = reading.disc.outlines
-    found = None if mask is None else overlaps(mask, mask_of(outlines, picture.width, picture.height))
+    found = {} if mask is None else overlaps(mask, mask_of(outlines, picture.width, picture.height))
+    if example.is_disc_only:
+        del found["cup"]
     return Observation(
         example, reading, assess(analyser.bundle, reading, eye), drawing(outlines), expert, found
     )

@@ -62,23 +62,27 @@ def _plain(value: object) -> object:
 
 def _worst(seen: Sequence[Observation]) -> dict[str, list[tuple[str, str, str]]]:
     """Under each heading: a file's name, a caption and a picture."""
-    outlined = [(one.overlaps["disc"].dice, one.overlaps["cup"].dice, one) for one in seen if one.overlaps]
+    outlined = [
+        ({part: each.dice for part, each in one.overlaps.items()}, one) for one in seen if one.overlaps
+    ]
     by_risk = sorted(((one.assessment.risk, one) for one in seen if one.assessment), key=lambda pair: pair[0])
     cases = {
         "Worst outlines": [
-            (one, f"Dice: disc {disc:.2f}, cup {cup:.2f}")
-            for disc, cup, one in sorted(outlined, key=lambda row: row[0] + row[1])
+            (one, "Dice: " + ", ".join(f"{part} {dice:.2f}" for part, dice in dices.items()))
+            for dices, one in sorted(outlined, key=lambda row: sum(row[0].values()))
         ],
         "Glaucoma with the lowest risk": [
-            (one, f"Risk {risk:.1%}") for risk, one in by_risk if one.example.label.glaucoma == 1
+            (one, f"Risk {risk:.1%}") for risk, one in by_risk if one.example.annotation.glaucoma == 1
         ],
         "Healthy with the highest risk": [
-            (one, f"Risk {risk:.1%}") for risk, one in reversed(by_risk) if one.example.label.glaucoma == 0
+            (one, f"Risk {risk:.1%}")
+            for risk, one in reversed(by_risk)
+            if one.example.annotation.glaucoma == 0
         ],
         "Ungradable": [(one, one.reading.reason) for one in seen if one.reading.reason],
     }
     return {
-        heading: [(one.example.label.file, caption, picture_of(one)) for one, caption in found[:WORST]]
+        heading: [(one.example.annotation.file, caption, picture_of(one)) for one, caption in found[:WORST]]
         for heading, found in cases.items()
         if found
     }

@@ -13,11 +13,11 @@ from rimscreen_models.assessment import evidence
 from rimscreen_models.backends import load_networks
 from rimscreen_models.bundle import Bundle, Fitted
 from rimscreen_models.gate import reason_ungradable
+from rimscreen_models.inspection import inspect
 from rimscreen_models.profile import measure
 from rimscreen_models.progress import counting
 from rimscreen_models.results import Disc, Profile, Range
 from rimscreen_models.risk import Rule
-from rimscreen_models.sighting import sight
 from rimscreen_models.spagen import fit_spagen
 from rimscreen_models.ssgl import Penalties, References, patch_of
 from rimscreen_models.training.risk_fit import fit_risk
@@ -75,7 +75,7 @@ def _references(specimens: list[Specimen]) -> References:
     pairs = [
         (patch_of(one.pixels, one.disc, eye), measure(outlines, eye).vcdr)
         for one, outlines, eye in known
-        if outlines and eye
+        if outlines and eye and one.has_cup
     ]
     if not pairs:
         raise ValueError("SSGL needs a set with masks and an eye column.")
@@ -86,11 +86,13 @@ def measure_all(specimens: list[Specimen], folder: Path, penalties: Penalties) -
     """The diagnosed pictures that the networks in `folder` can read."""
     networks, references = load_networks(folder), References.load(folder / "ssgl.npz")
     measured = []
-    for one in counting([one for one in specimens if one.example.label.glaucoma is not None], "Measuring"):
-        (sighting,) = sight(networks, [one.pixels])
-        if not reason_ungradable(sighting):
-            disc = disc_of(sighting, references, penalties)
-            glaucoma = one.example.label.glaucoma or 0
+    for one in counting(
+        [one for one in specimens if one.example.annotation.glaucoma is not None], "Measuring"
+    ):
+        (inspection,) = inspect(networks, [one.pixels])
+        if not reason_ungradable(inspection):
+            disc = disc_of(inspection, references, penalties)
+            glaucoma = one.example.annotation.glaucoma or 0
             measured.append(
                 Measured(one.example.set_name, glaucoma, disc, measure(disc.outlines, disc.seen_eye))
             )

@@ -47,19 +47,19 @@ def lesson_loss(lesson: Callable[[Generator], Lesson], batch: int, machine: Mach
         with torch.autocast(machine.device, torch.bfloat16, enabled=machine.bfloat16):
             map_logits, logits = network(views)
         said = functional.binary_cross_entropy_with_logits(logits.float(), answers[..., 0], answers[..., 1])
-        return (_outline_loss(map_logits.float(), maps) * weights).mean() + 3 * said
+        return _outline_loss(map_logits.float(), maps, weights).mean() + 3 * said
 
     return loss
 
 
-def _outline_loss(logits: Tensor, maps: Tensor) -> Tensor:
+def _outline_loss(logits: Tensor, maps: Tensor, weights: Tensor) -> Tensor:
     chances = logits.sigmoid()
-    entropy = functional.binary_cross_entropy_with_logits(logits, maps, reduction="none").mean((1, 2, 3))
+    entropy = functional.binary_cross_entropy_with_logits(logits, maps, reduction="none").mean((2, 3))
     dice = (2 * (chances * maps).sum((2, 3)) + 1) / ((chances.square() + maps.square()).sum((2, 3)) + 1)
-    loss = 2 * entropy + 2 * (1 - dice).mean(1)
+    loss = (2 * weights * (entropy + 1 - dice)).mean(1)
     if maps.shape[1] == 2:  # vCDR is what graders read, so its error is a loss of its own
         found, true = (planes.amax(3).sum(2) + 1e-3 for planes in (chances, maps))
-        loss = loss + 0.7 * (found[:, 1] / found[:, 0] - true[:, 1] / true[:, 0]).abs()
+        loss = loss + 0.7 * weights[:, 1] * (found[:, 1] / found[:, 0] - true[:, 1] / true[:, 0]).abs()
     return loss
 
 

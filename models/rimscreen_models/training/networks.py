@@ -1,13 +1,17 @@
-"""The two networks. Each takes RGB views (N, H, W, 3), 0 to 255, and gives map logits and three more."""
+"""The networks. Each takes RGB views (N, H, W, 3), 0 to 255, and gives maps or features, and three logits."""
 
 import segmentation_models_pytorch as smp
 import timm
 import torch
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rimscreen_models.views import WIDE_SIZE
+
 EFFUNET_ENCODER = "tu-tf_efficientnet_b1.ns_jft_in1k"
 LOCATOR_ENCODER = "mobilenetv3_large_100.ra_in1k"
+WIDE_ENCODER = "vit_small_patch14_reg4_dinov2.lvd142m"
 
 
 def _head(channels: int) -> nn.Module:
@@ -80,4 +84,29 @@ class EffUnet(nn.Module):
         return self.maps(mixed), self.head(deepest)
 
 
-NETWORKS: dict[str, type[Locator | EffUnet]] = {"locator": Locator, "effunet": EffUnet}
+class Wide(nn.Module):
+    """The disc and the nerve fibre layer round it in; features, and glaucoma, vCDR and thickness out."""
+
+    def __init__(self, pretrained: bool = False) -> None:
+        super().__init__()
+        self.encoder: VisionTransformer = timm.create_model(  # type: ignore[assignment]
+            WIDE_ENCODER, pretrained=pretrained, img_size=WIDE_SIZE, num_classes=0, drop_path_rate=0.1
+        )
+        # The first blocks see edges and textures, which need no teaching. Sparing them saves a sixth.
+        self.encoder.requires_grad_(False)
+        for part in (self.encoder.blocks[3:], self.encoder.norm):
+            part.requires_grad_(True)
+        self.head = nn.Linear(self.encoder.embed_dim, 3)
+        nn.init.zeros_(self.head.weight)
+
+    def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
+        views = views.permute(0, 3, 1, 2)
+        middle = views[:, :, 35:-35, 35:-35]
+        mean = middle.mean((2, 3), keepdim=True)
+        spread = (middle - mean).square().mean((1, 2, 3), keepdim=True).sqrt()
+        tokens = self.encoder.forward_features(((views - mean) / (1.5 * spread + 5)).clamp(-3.5, 3.5) + 0.3)
+        features = (tokens[:, 0] + tokens[:, self.encoder.num_prefix_tokens :].mean(1)) / 2
+        return features, self.head(features)
+
+
+NETWORKS: dict[str, type[Locator | EffUnet | Wide]] = {"locator": Locator, "effunet": EffUnet, "wide": Wide}

@@ -31,7 +31,7 @@ def as_input(views: Pixels) -> Tensor:
 def _pairs(specimens: list[Specimen], split: str, size: int) -> tuple[Pixels, Pixels]:
     views, masks = [], []
     for one in specimens:
-        if one.outlines and one.example.split == split:
+        if one.outlines and one.has_cup and one.example.split == split:
             field, mask = without_border(one.pixels), mask_of(one.outlines, *one.pixels.shape[1::-1])
             views.append(cv2.resize(one.pixels[field], (size, size), interpolation=cv2.INTER_AREA))
             masks.append(cv2.resize(mask[field], (size, size), interpolation=cv2.INTER_NEAREST_EXACT))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rimscreen_models.analyser import Analyser
-from rimscreen_models.bundle import FILES, Bundle
+from rimscreen_models.bundle import Bundle
 from rimscreen_models.evaluation.figures import diagnosed
 from rimscreen_models.evaluation.observations import Observation, observe_all
 from rimscreen_models.risk import Rule
@@ -64,14 +64,14 @@ def recalibrate(
     old: Bundle, examples: Sequence[Example], out: Path, machine: Machine, steps: int, refit: Rule | None
 ) -> Recalibration:
     examples = [example for example in examples if example.split != "test"]
-    outlined = [example for example in examples if example.mask_path.exists()]
+    outlined = [example for example in examples if example.mask_path.exists() and not example.is_disc_only]
     learn, aside = ([one for one in outlined if one.split == split] for split in ("train", "validation"))
     if len(learn) < FEWEST_TO_LEARN or len(aside) < FEWEST_ASIDE:
         raise ValueError(
             f"There are {len(learn)} outlined photographs to learn from and {len(aside)} to hold aside. "
             f"It takes {FEWEST_TO_LEARN} and {FEWEST_ASIDE}, from different patients. Aim for 50."
         )
-    diagnoses = [example.label.glaucoma for example in examples]
+    diagnoses = [example.annotation.glaucoma for example in examples]
     if refit and min(diagnoses.count(0), diagnoses.count(1)) < FEWEST_OF_A_CLASS:
         raise ValueError(
             f"Refitting the threshold takes {FEWEST_OF_A_CLASS} healthy eyes and as many with glaucoma."
@@ -81,7 +81,7 @@ def recalibrate(
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, "bundle")
         draft.mkdir()
-        for name in FILES:
+        for name in old.fitted.files:
             shutil.copyfile(old.folder / name, draft / name)
         network = read_network(draft / "effunet.onnx")
         lesson = partial(effunet_lesson, Urn(list(map(load, learn)), 0), own_outline_weight=0, decoys=0)

@@ -11,9 +11,9 @@ from pydantic import TypeAdapter
 from rimscreen_models.analyser import seen_eye
 from rimscreen_models.backends import Networks, load_networks
 from rimscreen_models.gate import reason_ungradable, vessel_depth
+from rimscreen_models.inspection import inspect
 from rimscreen_models.progress import counting
 from rimscreen_models.results import Eye, Outlines
-from rimscreen_models.sighting import sight
 from rimscreen_models.training.lessons import effunet_lesson, locator_lesson
 from rimscreen_models.training.loop import Course, Machine, fit, lesson_loss
 from rimscreen_models.training.networks import NETWORKS
@@ -47,6 +47,18 @@ class Run:
     seed: int = 0
     length: float = 1.0  # scales every round's steps
     pretrained: bool = True
+    left_out: tuple[str, ...] = ()  # the sets that stand in for unseen cameras
+
+    def steps(self, in_full: int) -> int:
+        return max(round(in_full * self.length), 1)
+
+    def blinded(self, specimen: Specimen) -> Specimen:
+        """The specimen, without its diagnosis if its set is left out."""
+        example = specimen.example
+        if example.set_name not in self.left_out:
+            return specimen
+        annotation = example.annotation.model_copy(update={"glaucoma": None})
+        return replace(specimen, example=replace(example, annotation=annotation))
 
     def round_folder(self, number: int) -> Path:
         folder = self.folder / f"round-{number + 1}"
@@ -60,7 +72,7 @@ def train_networks(specimens: list[Specimen], run: Run) -> Path:
         raise ValueError("Training needs a set with masks.")
     for number in range(len(ROUNDS)):
         labelled = self_label(specimens, run.round_folder(number - 1)) if number else specimens
-        for name in NETWORKS:
+        for name in ROUNDS[number].steps:
             train_network(name, number, labelled, run)
     return merge_last_rounds(run)
 
@@ -88,10 +100,9 @@ def train_network(name: str, number: int, specimens: list[Specimen], run: Run) -
     if name == "locator":
         lesson = partial(locator_lesson, Urn(specimens, 2 * plan.unoutlined_share))
     else:
-        urn = Urn([one for one in specimens if one.outlines], plan.unoutlined_share)
+        urn = Urn([run.blinded(one) for one in specimens if one.outlines], plan.unoutlined_share)
         lesson = partial(effunet_lesson, urn, own_outline_weight=plan.own_outline_weight)
-    steps = max(round(plan.steps[name] * run.length), 1)
-    course = Course(f"Round {number + 1}, {name}", steps, plan.rate, run.seed)
+    course = Course(f"Round {number + 1}, {name}", run.steps(plan.steps[name]), plan.rate, run.seed)
     fit(network, lesson_loss(lesson, BATCH, run.machine), course, run.machine, folder / f"{name}.pt")
     write_network(network, folder / f"{name}.onnx")
 
@@ -115,22 +126,22 @@ def self_label(specimens: list[Specimen], folder: Path) -> list[Specimen]:
 
 
 def _key(specimen: Specimen) -> str:
-    return f"{specimen.example.set_name}/{specimen.example.label.file}"
+    return f"{specimen.example.set_name}/{specimen.example.annotation.file}"
 
 
 def _own_label(networks: Networks, specimen: Specimen) -> tuple[Outlines | None, Eye | None]:
     if specimen.by_expert and specimen.eye:
         return None, specimen.eye
-    (sighting,) = sight(networks, [specimen.pixels])
-    look = sighting.look
+    (inspection,) = inspect(networks, [specimen.pixels])
+    look = inspection.look
     if (
         look is None
         or look.doubt > MOST_DOUBT
         or vessel_depth(look.crop) < 3.5
-        or reason_ungradable(sighting)
+        or reason_ungradable(inspection)
     ):
         return None, specimen.eye
-    eye, confidence = seen_eye(sighting)
+    eye, confidence = seen_eye(inspection)
     if confidence < 0.85:
         return look.outlines, specimen.eye
     # A stated eye that the picture contradicts is often a picture saved upside down.

@@ -22,6 +22,7 @@ class Specimen:
     eye: Eye | None
     outlines: Outlines | None
     by_expert: bool
+    has_cup: bool = True  # False where the expert drew the disc alone
 
     @property
     def disc(self) -> Floats:
@@ -52,7 +53,8 @@ def load(example: Example) -> Specimen:
         outlines = traced and traced.scaled(*(1 / scale for scale in picture.scale))
     field = find_field(picture.pixels)
     view = View.around(np.array([(0, 0), picture.pixels.shape[1::-1]]) if field is None else field)
-    return Specimen(example, picture.pixels, view, example.label.eye, outlines, outlines is not None)
+    eye, by_expert = example.annotation.eye, outlines is not None
+    return Specimen(example, picture.pixels, view, eye, outlines, by_expert, not example.is_disc_only)
 
 
 class Urn:
@@ -61,10 +63,10 @@ class Urn:
     def __init__(self, specimens: list[Specimen], unoutlined_share: float) -> None:
         self.specimens = specimens
         sets = Counter(one.example.set_name for one in specimens)
-        classes = Counter((one.example.set_name, one.example.label.glaucoma) for one in specimens)
+        classes = Counter((one.example.set_name, one.example.annotation.glaucoma) for one in specimens)
         chances, self.class_weights = [], []
         for one in specimens:
-            name, glaucoma = one.example.set_name, one.example.label.glaucoma
+            name, glaucoma = one.example.set_name, one.example.annotation.glaucoma
             diagnosed = classes[name, 0] + classes[name, 1]
             natural = 0.5 if glaucoma is None else classes[name, glaucoma] / diagnosed
             # Drawing cases half the time would teach large cups, so the loss makes up part of the balance.

@@ -33,6 +33,13 @@ def distortion(rng: Generator, degrees: float, squash: float) -> tuple[Shades, b
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) @ flips, mirrored
 
 
+def tilt(rng: Generator, squash: float) -> Shades:
+    """A 2 x 2 matrix that squashes a disc along any axis, as myopia does."""
+    angle, stretch = rng.uniform(0, np.pi), np.exp(rng.normal(0, squash))
+    axes = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    return np.asarray(axes @ np.diag([stretch, 1 / stretch]) @ axes.T)
+
+
 def cloud(rng: Generator, size: int, cells: int) -> Shades:
     """Smooth noise, 0 to 1."""
     coarse = rng.random((cells, cells), np.float32)

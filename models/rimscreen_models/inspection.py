@@ -1,4 +1,4 @@
-"""Find each picture's disc with the locator, then outline it with EffUnet."""
+"""Find each picture's disc with the locator, outline it with EffUnet, then look round it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,16 @@ import numpy as np
 from rimscreen_models.backends import Network, Networks
 from rimscreen_models.results import Outlines
 from rimscreen_models.tracing import smooth, trace
-from rimscreen_models.views import CROP_DISCS, VIEW_SIZE, Floats, Pixels, View, find_field
+from rimscreen_models.views import (
+    CROP_DISCS,
+    VIEW_SIZE,
+    WIDE_DISCS,
+    WIDE_SIZE,
+    Floats,
+    Pixels,
+    View,
+    find_field,
+)
 
 MOST_LOOKS = 3
 DISC_HARMONICS = 3
@@ -29,7 +38,7 @@ class Look:
 
 
 @dataclass
-class Sighting:
+class Inspection:
     """All that the networks made of one picture. The judgements are logits."""
 
     pixels: Pixels
@@ -41,28 +50,30 @@ class Sighting:
     quality: float = 0.0
     fundus: float = 0.0
     look: Look | None = None
+    wide: float | None = None
+    features: Floats | None = None
 
 
 def sigmoid(logits: Floats | float) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(np.multiply(logits, 0.5)))
 
 
-def sight(networks: Networks, pictures: Sequence[Pixels]) -> list[Sighting]:
-    sightings = []
+def inspect(networks: Networks, pictures: Sequence[Pixels]) -> list[Inspection]:
+    inspections = []
     for pixels in pictures:
         field = find_field(pixels)
         corners = np.array([(0, 0), pixels.shape[1::-1]])
         view = View.around(corners if field is None else field)
-        sightings.append(Sighting(pixels, field, view, view.cut(pixels)))
-    maps, logits = networks.locator(np.stack([one.overview for one in sightings]))
+        inspections.append(Inspection(pixels, field, view, view.cut(pixels)))
+    maps, logits = networks.locator(np.stack([one.overview for one in inspections]))
     to_try = []
-    for one, chance, said in zip(sightings, sigmoid(maps[:, 0]), logits, strict=True):
+    for one, chance, said in zip(inspections, sigmoid(maps[:, 0]), logits, strict=True):
         one.right_eye, one.quality, one.fundus = map(float, said)
         one.disc_chance = float(chance.max())
         to_try.append(_candidates(chance, one.view) if one.field is not None else [])
 
     for _ in range(MOST_LOOKS):
-        unsettled = [(one, views) for one, views in zip(sightings, to_try, strict=True) if views]
+        unsettled = [(one, views) for one, views in zip(inspections, to_try, strict=True) if views]
         if not unsettled:
             break
         looks = look_at(networks.effunet, [(one.pixels, views.pop(0)) for one, views in unsettled])
@@ -73,7 +84,20 @@ def sight(networks: Networks, pictures: Sequence[Pixels]) -> list[Sighting]:
                 views.insert(0, better)
             elif look.readable > 0:
                 views.clear()
-    return sightings
+    if networks.wide:
+        look_round(networks.wide, inspections)
+    return inspections
+
+
+def look_round(wide: Network, inspections: Sequence[Inspection]) -> None:
+    """Have the wide network judge each disc that was found."""
+    found = [(one, one.look.outlines) for one in inspections if one.look and one.look.outlines]
+    if found:
+        views = [
+            View.of_disc(np.array(drawn.disc), WIDE_DISCS).cut(one.pixels, WIDE_SIZE) for one, drawn in found
+        ]
+        for (one, _), features, said in zip(found, *wide(np.stack(views)), strict=True):
+            one.wide, one.features = float(said[0]), features
 
 
 def _candidates(chance: Floats, view: View) -> list[View]:
