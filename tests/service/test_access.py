@@ -186,6 +186,13 @@ def test_the_api_is_described_and_its_errors_have_one_shape(clinic, admin):
     assert set(described) == {re.sub(r"<[^>]*:(\w+)>", r"{\1}", call) for call in calls} - {
         "/api/v1/openapi.json"
     }
-    for path, status in [("nothing", 404), (f"studies/{10**30}", 404), ("studies?limit=0", 422)]:
-        answer = admin.api("GET", path)
-        assert (answer.status_code, set(answer.json)) == (status, {"message", "detail"})
+    for answer, status, code in [
+        (admin.api("GET", "nothing"), 404, "not_found"),
+        (admin.api("GET", f"studies/{10**30}"), 404, "not_found"),
+        (admin.api("GET", "studies/1"), 404, "not_found"),
+        (admin.api("GET", "studies?limit=0"), 422, "invalid"),
+        (clinic.visitor().api("GET", "studies"), 401, "unauthenticated"),
+        (admin.browser.post("/api/v1/batches", json={}), 400, "stale_page"),
+    ]:
+        assert set(answer.json) == {"code", "message", "detail"}
+        assert (answer.status_code, answer.json["code"]) == (status, code)

@@ -1,4 +1,4 @@
-"""One shape for every error: `{"message", "detail"}` from the API, and a page elsewhere."""
+"""One shape for every error: `{"code", "message", "detail"}` from the API, and a page elsewhere."""
 
 import logging
 
@@ -9,10 +9,15 @@ from flask_wtf.csrf import CSRFError
 from sqlalchemy.exc import OperationalError
 from werkzeug.http import HTTP_STATUS_CODES
 
-from rimscreen.core.problems import Problem, Unauthenticated, Unavailable
+from rimscreen.core.problems import Forbidden, NotFound, Problem, Throttled, Unauthenticated, Unavailable
 from rimscreen.web.access import is_api_call
 
 Answer = tuple[str | dict[str, object], int, dict[str, str]]
+
+# For the errors that Flask raises. Any other status has the code `invalid`, or `failed` from 500.
+CODES = {kind.status: kind.code for kind in (Unauthenticated, Forbidden, NotFound, Throttled)} | {
+    413: "too_large"
+}
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +26,17 @@ def handle_errors(app: APIFlask) -> None:
     app.error_processor(_http_error)
     app.register_error_handler(Problem, answer_problem)
     app.register_error_handler(OperationalError, _outage)
-    app.register_error_handler(CSRFError, lambda _: _respond(400, "The page is out of date. Reload it."))
+    app.register_error_handler(CSRFError, _stale_page)
 
 
 def _http_error(error: HTTPError) -> Answer:
-    return _respond(error.status_code, error.message or "", error.detail)
+    status = error.status_code
+    code = CODES.get(status, Problem.code if status < 500 else "failed")
+    return _respond(status, code, error.message or "", error.detail)
+
+
+def _stale_page(_: CSRFError) -> Answer:
+    return _respond(400, "stale_page", "The page is out of date. Reload it.")
 
 
 def answer_problem(problem: Problem) -> ResponseReturnValue:
@@ -34,17 +45,17 @@ def answer_problem(problem: Problem) -> ResponseReturnValue:
     if isinstance(problem, Unauthenticated) and not is_api_call():
         came_for = request.full_path.rstrip("?") if request.method == "GET" and request.path != "/" else None
         return redirect(url_for("logins.login", next=came_for))
-    return _respond(problem.status, str(problem))
+    return _respond(problem.status, problem.code, str(problem))
 
 
 def _outage(error: Exception) -> ResponseReturnValue:
     log.warning("A request failed: %s", error)
     part = "database" if isinstance(error, OperationalError) else "disk or object store"
-    return _respond(503, f"The server cannot use its {part} just now. Try again soon.")
+    return _respond(503, Unavailable.code, f"The server cannot use its {part} just now. Try again soon.")
 
 
-def _respond(status: int, message: str, detail: object = None) -> Answer:
+def _respond(status: int, code: str, message: str, detail: object = None) -> Answer:
     if is_api_call():
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-        return {"message": message, "detail": detail or {}}, status, headers
+        return {"code": code, "message": message, "detail": detail or {}}, status, headers
     return render_template("error.html", title=HTTP_STATUS_CODES[status], message=message), status, {}

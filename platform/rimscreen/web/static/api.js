@@ -1,10 +1,11 @@
 // Calls to the API, as the user who is logged in.
 
 export class ApiError extends Error {
-  // The status is 0 if there was no answer.
-  constructor(status, message) {
+  // The status is 0 if there was no answer. Scripts read the status and the code, never the message.
+  constructor(status, message, code = null) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -25,8 +26,10 @@ export async function call(method, url, { json, body, headers, seconds, keepaliv
   const answer = await (isJson ? response.json() : response.text()).catch(() => {
     throw new ApiError(0, "The server's answer was cut short.");
   });
-  if (response.status === 401 || response.redirected) throw new ApiError(401, "Your login has ended. Reload the page to log in.");
-  if (!response.ok) throw new ApiError(response.status, answer?.message ?? `The server answered ${response.status}.`);
+  if (response.status === 401 || response.redirected) {
+    throw new ApiError(401, "Your login has ended. Reload the page to log in.", "unauthenticated");
+  }
+  if (!response.ok) throw new ApiError(response.status, answer?.message ?? `The server answered ${response.status}.`, answer?.code);
   return answer || null;
 }
 
