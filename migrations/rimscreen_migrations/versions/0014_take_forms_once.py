@@ -1,8 +1,21 @@
-"""Take forms once"""
+"""Take forms once."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "0014"
 down_revision = "0013"
 
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "submissions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("answered", sa.Boolean(), nullable=False),
+        sa.Column("answer", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_submissions")),
+        sa.UniqueConstraint("key", name=op.f("uq_submissions_key")),
+    )
+    op.create_index(op.f("ix_submissions_created_at"), "submissions", ["created_at"])

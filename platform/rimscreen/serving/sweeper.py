@@ -10,6 +10,7 @@ from sqlalchemy.exc import OperationalError
 import rimscreen.follow_up.sweeps
 import rimscreen.reports.sweeps
 import rimscreen.trail.sweeps
+from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.programme import Programme
 from rimscreen.intake.batches import sweep_batches
@@ -33,6 +34,7 @@ def steps() -> list[Step]:
         lambda programme: programme.broker.tidy(),
         lambda programme: programme.objects.tidy(),
         dispose,
+        submissions.sweep,
         rimscreen.trail.sweeps.sweep,
         rimscreen.follow_up.sweeps.sweep,
         rimscreen.reports.sweeps.sweep,

@@ -20,6 +20,7 @@ from rimscreen.views import charts
 from rimscreen.web import current, routes
 from rimscreen.web.access import check_access, public, requires
 from rimscreen.web.errors import handle_errors
+from rimscreen.web.forms import handle_forms
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -77,6 +78,7 @@ def create_app(programme: Programme | None = None) -> APIFlask:
     handle_errors(app)
     app.before_request(check_access)
     app.after_request(_add_headers)
+    handle_forms(app)
     app.teardown_request(_close_reader)
     app.get("/")(app.doc(hide=True)(home))
     app.get("/healthz")(app.doc(hide=True)(health))

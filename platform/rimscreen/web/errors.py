@@ -10,6 +10,7 @@ from sqlalchemy.exc import OperationalError
 from werkzeug.http import HTTP_STATUS_CODES
 
 from rimscreen.core.problems import Forbidden, NotFound, Problem, Throttled, Unauthenticated, Unavailable
+from rimscreen.web import forms
 from rimscreen.web.access import is_api_call
 
 Answer = tuple[str | dict[str, object], int, dict[str, str]]
@@ -42,10 +43,10 @@ def _stale_page(_: CSRFError) -> Answer:
 def answer_problem(problem: Problem) -> ResponseReturnValue:
     if isinstance(problem, Unavailable):
         return _outage(problem)
-    if isinstance(problem, Unauthenticated) and not is_api_call():
+    if isinstance(problem, Unauthenticated) and not is_api_call() and request.endpoint != "logins.login":
         came_for = request.full_path.rstrip("?") if request.method == "GET" and request.path != "/" else None
         return redirect(url_for("logins.login", next=came_for))
-    return _respond(problem.status, problem.code, str(problem))
+    return forms.refuse(problem) or _respond(problem.status, problem.code, str(problem))
 
 
 def _outage(error: Exception) -> ResponseReturnValue:

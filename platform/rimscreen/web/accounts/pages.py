@@ -15,15 +15,17 @@ blueprint = forms.answering(APIBlueprint("accounts", __name__, enable_openapi=Fa
 @blueprint.get("/account")
 @requires(any_user)
 def account() -> str:
-    return _account_page()
+    return render_template(
+        "accounts/account.html", tokens=queries.api_tokens_of(current.reader(), current.user())
+    )
 
 
 @blueprint.post("/account")
 @requires(any_user)
-def add_token() -> str:
+def add_token() -> ResponseReturnValue:
     with current.transaction() as db:
         secret = actions.add_api_token(db, current.user(), current.user())
-    return _account_page(secret)
+    return forms.done("Copy the token now: it is not shown again.", url_for(".account"), secret=secret)
 
 
 @blueprint.post("/account/tokens/<id:token_id>/revoke")
@@ -69,8 +71,8 @@ def invite_user(user_id: int) -> ResponseReturnValue:
     with current.transaction() as db:
         user = queries.get_user(db, user_id)
         link = request.url_root.rstrip("/") + actions.invite(db, current.user(), user)
-    message = f"Give {user.name} this link to set a password. It works once, within a week: {link}"
-    return forms.done(message, url_for(".users"))
+    message = f"Give {user.name} this link to set a password. It works once, within a week."
+    return forms.done(message, url_for(".users"), secret=link)
 
 
 @blueprint.post("/sites")
@@ -79,8 +81,3 @@ def add_site() -> ResponseReturnValue:
     with current.transaction() as db:
         site = actions.add_site(db, current.user(), request.form["name"])
     return forms.done(f"Added the site {site.name}.", url_for(".users"))
-
-
-def _account_page(secret: str | None = None) -> str:
-    tokens = queries.api_tokens_of(current.reader(), current.user())
-    return render_template("accounts/account.html", tokens=tokens, secret=secret)

@@ -2,12 +2,13 @@ from typing import get_args
 
 from apiflask import APIBlueprint
 from flask import Response, render_template
+from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_audit
 from rimscreen.accounts.queries import colleagues_of, sites_of
 from rimscreen.audit.tables import EventKind
 from rimscreen.trail import words
-from rimscreen.trail.search import Filters, Search
+from rimscreen.trail.search import Search
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 from rimscreen.web.audit import api
@@ -17,17 +18,10 @@ blueprint = forms.answering(APIBlueprint("audit", __name__, enable_openapi=False
 KINDS = sorted(((kind, words.action(kind)) for kind in get_args(EventKind)), key=lambda kind: kind[1])
 
 
-@blueprint.get("/audit")
-@blueprint.input(Filters, location="query", arg_name="filters")
-@requires(may_audit)
-def index(filters: Filters) -> str:
-    return _list(Search(**dict(filters)))
-
-
 @blueprint.post("/audit")
 @requires(may_audit)
-def search() -> str:
-    return _list(forms.read(Search))
+def search() -> ResponseReturnValue:
+    return forms.pass_on(".index")
 
 
 @blueprint.post("/audit.csv")
@@ -36,7 +30,10 @@ def download() -> Response:
     return api.download(forms.read(Search))
 
 
-def _list(search: Search) -> str:
+@blueprint.get("/audit")
+@requires(may_audit)
+def index() -> str:
+    search = forms.read(Search)
     db, user = current.reader(), current.user()
     return render_template(
         "audit/index.html",

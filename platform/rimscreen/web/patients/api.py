@@ -4,6 +4,7 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_administer, may_read_batches, may_read_studies
+from rimscreen.accounts.submissions import forget_answers
 from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Problem
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
@@ -57,6 +58,7 @@ def erase(number: int, confirmation: Erasure) -> None:
         if confirmation.patient_id != patient.identifier:
             raise Problem("That is not this patient's id. Nothing was erased.")
         erasure.erase_patient(db, current.user(), patient)
+        forget_answers(db)
     erasure.dispose(current.programme(), at_once=True)
 
 

@@ -1,5 +1,6 @@
 // What every page does: show times in the reader's zone, and keep itself up to date.
 import { call, pause } from "./api.js";
+import "./forms.js";
 
 function localiseTimes() {
   for (const time of document.querySelectorAll("time[datetime]")) {

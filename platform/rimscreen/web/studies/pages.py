@@ -1,12 +1,13 @@
 from apiflask import APIBlueprint
 from flask import Response, render_template, request
+from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.accounts.queries import sites_of
 from rimscreen.core.keys import PictureSize
 from rimscreen.pathway.pictures import picture_of
 from rimscreen.records import studies
-from rimscreen.records.search import Filters, Search, conditions
+from rimscreen.records.search import Search, conditions
 from rimscreen.records.tables.studies import Photograph
 from rimscreen.views.lately import was_just_shown
 from rimscreen.web import current, forms
@@ -19,20 +20,16 @@ blueprint.add_app_template_global(FLAG_MESSAGES.get, "flag_message")
 blueprint.add_app_template_global(lambda: current.programme().bundle, "bundle")
 
 
-@blueprint.get("/studies")
-@blueprint.input(Filters, location="query", arg_name="filters")
-@requires(may_read_studies)
-def index(filters: Filters) -> str:
-    return _list(Search(**dict(filters)))
-
-
 @blueprint.post("/studies")
 @requires(may_read_studies)
-def search() -> str:
-    return _list(forms.read(Search))
+def search() -> ResponseReturnValue:
+    return forms.pass_on(".index")
 
 
-def _list(search: Search) -> str:
+@blueprint.get("/studies")
+@requires(may_read_studies)
+def index() -> str:
+    search = forms.read(Search)
     sites = [(site.name, site.name) for site in sites_of(current.reader(), current.user())]
     narrowed = bool(conditions(search))
     return render_template(
