@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from rimscreen.accounts import actions, tokens
 from rimscreen.accounts.tables import Site
-from rimscreen.pathway.jobs import any_waiting
+from rimscreen.core.jobs import any_due
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.web.app import create_app
 from rimscreen_workers.analyse import SIZES, Worker
 
@@ -42,7 +43,7 @@ class Clinic:
         for _ in range(20):
             Worker(self.programme, self.analyser, SIZES["cpu"]).work()
             with self.database.read() as db:
-                if not any_waiting(db):
+                if not any_due(db, AnalysisJob):
                     return
         raise AssertionError("Jobs still wait")
 

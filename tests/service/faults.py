@@ -13,7 +13,8 @@ import requests
 
 from rimscreen.audit.tables import Event
 from rimscreen.core.database import now
-from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job
+from rimscreen.core.jobs import UNFINISHED
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.studies import Study
 from tests.needs import lacking
 from tests.service.family import family
@@ -78,7 +79,7 @@ class Drill:
 
     def skip_the_lease(self):
         """Rather than wait half a minute for it to run out."""
-        self.clinic.set(Job, leased_until=now())
+        self.clinic.set(AnalysisJob, leased_until=now())
 
     def logged(self, words):
         return eventually(lambda: words in self.installation.log.read_text())
@@ -86,12 +87,12 @@ class Drill:
     def check(self, failed=0):
         """Each acknowledged photograph ends with one analysis or a reason, and the log names nobody."""
         rows = self.clinic.rows
-        eventually(lambda: not [job for job in rows(Job) if job.state in UNFINISHED])
-        reasons = {job.photograph_id: job.reason for job in rows(Job, state="failed")}
+        eventually(lambda: not [job for job in rows(AnalysisJob) if job.state in UNFINISHED])
+        reasons = {job.photograph_id: job.reason for job in rows(AnalysisJob, state="failed")}
         analysed = [analysis.photograph_id for analysis in rows(Analysis)]
         assert (len(reasons), all(reasons.values())) == (failed, True)
-        assert sorted([*analysed, *reasons]) == [job.photograph_id for job in rows(Job)]
-        assert len(rows(Job)) == self.made
+        assert sorted([*analysed, *reasons]) == [job.photograph_id for job in rows(AnalysisJob)]
+        assert len(rows(AnalysisJob)) == self.made
         assert len(rows(Event, kind="photograph_analysed")) == len(analysed)
         eventually(lambda: {(study.state, study.round_number) for study in rows(Study)} == {("ready", 1)})
         assert NAME not in self.installation.log.read_text()

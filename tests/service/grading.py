@@ -10,7 +10,7 @@ from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import now
 from rimscreen.grading.protocols import Rules, change_rules
 from rimscreen.pathway.placing import place, refresh
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Batch
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Study
@@ -64,7 +64,7 @@ def add_photographs(db, study, **scores):
                 batch_id=batch.id,
                 sha256=secrets.token_hex(32),
                 size=1,
-                jobs=[Job(state="done", bulk=False)],
+                jobs=[AnalysisJob(state="done", bulk=False)],
                 analyses=[Analysis(**_analysis(eye, score))],
             )
             db.add(photograph)

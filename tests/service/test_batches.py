@@ -8,7 +8,7 @@ from PIL import Image
 
 from rimscreen.core.database import now
 from rimscreen.intake import batches
-from rimscreen.records.tables.analyses import Analysis, Job, Rescore
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob, Rescore
 from rimscreen.records.tables.grading import Grade
 from rimscreen.records.tables.studies import Round, Study
 from rimscreen.serving.parts import sweep
@@ -41,7 +41,7 @@ def test_a_cancelled_batch_goes_to_graders_and_can_be_retried(clinic, admin):
     assert Image.open(io.BytesIO(admin.browser.get("/photographs/1/view.jpg").data)).size == (700, 700)
     # Only a worker can show a DICOM file, so asking for it queues it again.
     assert admin.browser.get("/photographs/2/view.jpg").status_code == 404
-    assert [job.state for job in clinic.rows(Job)] == ["failed", "waiting"]
+    assert [job.state for job in clinic.rows(AnalysisJob)] == ["failed", "waiting"]
 
     assert "Queued 1 photograph again" in admin.submit(f"/batches/{batch_id}/retry").text
     clinic.analyse()
@@ -61,7 +61,7 @@ def test_an_overdue_analysis_releases_its_study_and_keeps_its_turn(clinic, admin
     sweep(clinic.programme)
     assert admin.get("studies/1")["state"] == "analysing"
 
-    clinic.set(Job, created_at=now() - timedelta(hours=3))
+    clinic.set(AnalysisJob, created_at=now() - timedelta(hours=3))
     sweep(clinic.programme)
     assert take(clinic.user("grader"))["study_id"] == 1
     clinic.analyse()

@@ -13,7 +13,7 @@ import pytest
 import requests
 
 from rimscreen.core.database import now
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from tests.needs import ROOT
 from tests.service.clinic import embedded
 from tests.service.photographs import fundus, zipped
@@ -101,9 +101,9 @@ def test_killing_serve_in_the_middle_of_a_batch_loses_nothing(installation, clin
             return True
 
     eventually(port_is_free)
-    clinic.set(Job, leased_until=now())  # rather than wait half a minute
+    clinic.set(AnalysisJob, leased_until=now())  # rather than wait half a minute
     second = installation.serve()
-    eventually(lambda: len(clinic.rows(Job, state="done")) == 16)
+    eventually(lambda: len(clinic.rows(AnalysisJob, state="done")) == 16)
     assert sorted(analysis.photograph_id for analysis in clinic.rows(Analysis)) == list(range(1, 17))
 
     second.terminate()

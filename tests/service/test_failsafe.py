@@ -12,7 +12,7 @@ from rimscreen.audit.tables import Event
 from rimscreen.core import schema
 from rimscreen.core.database import Database, now
 from rimscreen.core.settings import Settings
-from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Grading
 from rimscreen.records.tables.studies import Study
@@ -211,7 +211,7 @@ def test_files_that_gave_no_photograph_are_listed_until_one_comes(clinic, admin,
 @embedded
 def test_a_failed_analysis_is_tried_again_from_its_row(clinic, admin, senior, manager):
     admin.upload({"a.jpg": fundus()})
-    clinic.set(Job, state="failed", reason="It crashed.")
+    clinic.set(AnalysisJob, state="failed", reason="It crashed.")
     assert (listed(manager)["failed"], listed(manager)["unidentified"]) == ([1], [1])
     assert 'action="/photographs/1/retry"' in manager.page("/failsafe/failed")
     manager.submit("/photographs/1/retry")

@@ -7,13 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from rimscreen.core.broker import ANALYSE, EXPORT
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.core.broker import task_for
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Line
 from tests.service.clinic import embedded
 from tests.service.family import children, family, is_alive, part
 from tests.service.faults import NAME, kill_family, paused
 from tests.service.servers import eventually
+
+ANALYSE, EXPORT = task_for("analyse"), task_for("export")
 
 
 def test_a_killed_worker_loses_nothing(drill, installation):
@@ -36,7 +38,7 @@ def test_an_upload_outlives_the_web_process_and_the_whole_of_serve(drill, instal
 
     os.kill(drill.reached("web"), signal.SIGKILL)  # the process with the request
     drill.reached("web")
-    kill_family(part(serve.pid, "rimscreen.web"))  # gunicorn too
+    kill_family(part(serve.pid, "rimscreen.web"))
     drill.reached("web")
     everyone = family(serve.pid)
     kill_family(serve.pid)
@@ -62,7 +64,11 @@ def test_a_file_that_crashes_or_hangs_its_decoder_is_set_aside(drill, installati
         eventually(lambda pid=pid: not is_alive(pid))
         if mishap == "hang":  # the first two times alone would show no more than they do for a crash
             with clinic.database.write() as db:
-                db.execute(sa.update(Job).where(Job.id == 2, ~Job.suspect).values(attempts_alone=2))
+                db.execute(
+                    sa.update(AnalysisJob)
+                    .where(AnalysisJob.id == 2, ~AnalysisJob.suspect)
+                    .values(attempts_alone=2)
+                )
         drill.skip_the_lease()
 
     drill.check(failed=1)
@@ -98,12 +104,12 @@ def test_sigterm_finishes_requests_and_gives_back_jobs(drill, installation, clin
         drill.reached("web")
 
         serve.terminate()
-        eventually(lambda: not clinic.rows(Job, state="running"))
+        eventually(lambda: not clinic.rows(AnalysisJob, state="running"))
         drill.open_gate("web")
 
         assert answer.result().status_code == 201
     assert serve.wait() == 0
-    assert {(job.state, job.suspect, job.attempts_alone) for job in clinic.rows(Job)} == {
+    assert {(job.state, job.suspect, job.attempts_alone) for job in clinic.rows(AnalysisJob)} == {
         ("done", False, 0),
         ("waiting", False, 0),
     }
@@ -139,7 +145,7 @@ def test_two_web_processes_and_three_workers_share_one_queue(drill, installation
 
     assert sorted(one.result().json()["status"] for one in answers) == ["accepted"] * 24 + ["duplicate"] * 24
     drill.check()
-    assert (len(busy), clinic.rows(Job, suspect=True)) == (3, [])
+    assert (len(busy), clinic.rows(AnalysisJob, suspect=True)) == (3, [])
 
 
 def test_wake_ups_do_not_pile_up_before_an_export(drill, installation, clinic):

@@ -9,7 +9,7 @@ from pydicom import uid
 
 from rimscreen.core.database import now
 from rimscreen.core.keys import original_key
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Round, Study
@@ -74,13 +74,13 @@ def test_sending_a_batch_again_adds_nothing(clinic, admin):
     files = {"a.jpg": fundus("R"), "b.dcm": dicom(), "notes.txt": b"words"}
     admin.upload(files)
     clinic.analyse()
-    before = counts(admin), len(clinic.rows(Round)), len(clinic.rows(Job))
+    before = counts(admin), len(clinic.rows(Round)), len(clinic.rows(AnalysisJob))
 
     again = admin.receipt(admin.upload(files))
 
     assert {line["status"] for line in again.values()} == {"duplicate"}
     assert [line["photograph"]["status"] for line in again.values()] == ["scored", "scored", "refused"]
-    assert (counts(admin), len(clinic.rows(Round)), len(clinic.rows(Job))) == before
+    assert (counts(admin), len(clinic.rows(Round)), len(clinic.rows(AnalysisJob))) == before
 
 
 def test_the_eye_comes_from_the_tag_then_the_name_then_the_picture(clinic, admin):

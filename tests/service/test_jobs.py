@@ -6,14 +6,16 @@ from datetime import timedelta
 import pytest
 
 from rimscreen.audit.tables import Event
+from rimscreen.core import jobs
 from rimscreen.core.database import now
 from rimscreen.core.programme import Programme
 from rimscreen.core.settings import Settings
 from rimscreen.intake.actions import BULK_AFTER
-from rimscreen.pathway import analyses, jobs
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.pathway import analyses, analysis_jobs
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Photograph, Round
+from rimscreen.reports.tables import ExportJob
 from rimscreen.serving.parts import sweep
 from rimscreen_models.pictures import decode
 from rimscreen_workers.analyse import SIZES, Worker
@@ -28,11 +30,11 @@ def photographs(count):
 
 def claim(clinic, at_most=4):
     with clinic.database.write() as db:
-        return jobs.claim(db, at_most)
+        return analysis_jobs.claim(db, at_most)
 
 
 def let_leases_run_out(clinic):
-    clinic.set(Job, leased_until=now() - timedelta(seconds=1))
+    clinic.set(AnalysisJob, leased_until=now() - timedelta(seconds=1))
     sweep(clinic.programme)
 
 
@@ -48,7 +50,7 @@ def store_down(clinic, settings):
 def test_a_lease_in_force_is_left_alone(clinic, admin):
     admin.upload(photographs(1))
     (claimed,) = claim(clinic)
-    clinic.set(Job, leased_until=now() - timedelta(seconds=1))
+    clinic.set(AnalysisJob, leased_until=now() - timedelta(seconds=1))
     with clinic.database.write() as db:
         jobs.renew(db, claimed.token)
     sweep(clinic.programme)
@@ -65,7 +67,7 @@ def test_a_worker_that_wakes_after_its_lease_has_gone_changes_nothing(clinic, ad
     analyses.save_readings(clinic.programme, {late: reading})
     with clinic.database.write() as db:
         analyses.save_refusal(db, late, "Too late.")
-        jobs.give_back(db, late.token)
+    jobs.give_back(clinic.database, late.token)
     assert not clinic.rows(Analysis)
     assert [line.status for line in clinic.rows(Line)] == ["accepted"]
 
@@ -97,7 +99,7 @@ def test_a_lost_object_fails_its_own_job_and_says_why(clinic, admin):
     clinic.analyse()
 
     assert "not in the object store" in admin.receipt(batch_id)["0.jpg"]["photograph"]["reason"]
-    assert [job.state for job in clinic.rows(Job)] == ["failed", "done"]
+    assert [job.state for job in clinic.rows(AnalysisJob)] == ["failed", "done"]
 
 
 def test_an_outage_uses_up_no_attempts(clinic, admin, store_down):
@@ -106,7 +108,7 @@ def test_an_outage_uses_up_no_attempts(clinic, admin, store_down):
     let_leases_run_out(clinic)
     for _ in range(5):
         Worker(store_down.programme, clinic.analyser, SIZES["cpu"]).work()
-    assert [(job.state, job.attempts_alone) for job in clinic.rows(Job)] == [("waiting", 0)]
+    assert [(job.state, job.attempts_alone) for job in clinic.rows(AnalysisJob)] == [("waiting", 0)]
 
     clinic.analyse()
     assert len(clinic.rows(Analysis)) == 1
@@ -124,7 +126,7 @@ def test_uploads_and_the_sweeper_work_with_the_broker_down(clinic, settings):
     broker_down.user("uploader").upload(photographs(1))
     claim(clinic)
     let_leases_run_out(broker_down)
-    assert [job.state for job in clinic.rows(Job)] == ["waiting"]
+    assert [job.state for job in clinic.rows(AnalysisJob)] == ["waiting"]
 
 
 def test_a_single_upload_goes_ahead_of_a_bulk_batch(clinic, admin):
@@ -141,7 +143,7 @@ def test_workers_and_sweepers_side_by_side_analyse_each_photograph_once(clinic, 
         list(pool.map(lambda task: task(), tasks))
 
     assert len(clinic.rows(Analysis)) == len(clinic.rows(Event, kind="photograph_analysed")) == 10
-    assert not clinic.rows(Job, suspect=True)
+    assert not clinic.rows(AnalysisJob, suspect=True)
     assert [len(one.placement_ids) for one in clinic.rows(Round)] == [10]
 
 
@@ -149,7 +151,71 @@ def test_a_second_job_for_the_same_model_adds_no_analysis_and_no_round(clinic, a
     admin.upload(photographs(1))
     clinic.analyse()
     with clinic.database.write() as db:
-        db.add(Job(photograph_id=1, bulk=True))
+        db.add(AnalysisJob(photograph_id=1, bulk=True))
     clinic.analyse()
-    assert [job.state for job in clinic.rows(Job)] == ["done", "done"]
+    assert [job.state for job in clinic.rows(AnalysisJob)] == ["done", "done"]
     assert len(clinic.rows(Analysis)) == len(clinic.rows(Round)) == 1
+
+
+@pytest.fixture
+def woken(clinic, monkeypatch):
+    """For each message to the workers, its kind and the jobs that a worker would then have seen."""
+    messages = []
+    monkeypatch.setattr(
+        clinic.database, "wake", lambda kind: messages.append((kind, len(clinic.rows(jobs.Job))))
+    )
+    return messages
+
+
+def test_workers_are_woken_once_and_only_after_the_commit(clinic, woken):
+    with pytest.raises(ZeroDivisionError), clinic.database.write() as db:
+        db.add(ExportJob())
+        raise ZeroDivisionError
+    with clinic.database.write() as db:
+        db.add_all([ExportJob(), ExportJob()])
+        db.flush()
+        assert woken == []
+    assert woken == [("export", 2)]
+
+
+def test_whatever_queues_a_job_wakes_the_workers(clinic, admin, woken):
+    batch_id = admin.upload(photographs(1))
+    assert woken == [("analyse", 1)]
+    for path in (f"batches/{batch_id}/retry", "jobs/retry"):
+        clinic.set(AnalysisJob, state="failed")
+        woken.clear()
+        admin.post(path)
+        assert woken == [("analyse", 1)]
+
+
+def test_a_job_that_backs_off_waits_longer_each_time_and_uses_up_no_attempts(clinic):
+    with clinic.database.write() as db:
+        db.add(ExportJob(suspect=True))
+    waits = []
+    for _ in range(5):
+        with clinic.database.write() as db:
+            (job,) = jobs.hold(db, ExportJob, *jobs.claim(db, ExportJob, 1))
+            jobs.back_off(job, "It does not answer.", longest=timedelta(minutes=10))
+            waits.append(round((job.not_before - now()).total_seconds()))
+            job.back_offs += 2
+        with clinic.database.write() as db:
+            assert jobs.claim(db, ExportJob, 1) == []
+        clinic.set(ExportJob, not_before=now())
+    assert (waits, job.attempts_alone) == ([2, 16, 128, 600, 600], 0)
+
+
+def test_a_job_for_spare_time_waits_for_all_others(clinic, admin, monkeypatch):
+    monkeypatch.setattr(ExportJob, "in_spare_time", True)
+    admin.upload(photographs(1))
+    with clinic.database.write() as db:
+        db.add(ExportJob())
+        assert jobs.claim(db, ExportJob, 1) == []
+        assert len(analysis_jobs.claim(db, 2)) == len(jobs.claim(db, ExportJob, 2)) == 1
+
+
+def test_a_kind_of_job_is_not_counted_or_retried_as_another(clinic, admin):
+    with clinic.database.write() as db:
+        db.add_all([ExportJob(state=state) for state in ("waiting", "running", "failed")])
+    queue = admin.get("workers")["queue"]
+    assert (queue["clinic"]["waiting"], queue["running"], queue["failed"]) == (0, 0, 0)
+    assert admin.post("jobs/retry") == {"jobs": 0}

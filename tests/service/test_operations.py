@@ -18,8 +18,7 @@ from rimscreen.core.programme import Programme
 from rimscreen.operations import readiness
 from rimscreen.operations.heartbeats import Heartbeat
 from rimscreen.operations.tables import Worker
-from rimscreen.pathway.jobs import CANCELLED, CRASHED
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.web.app import create_app
 from rimscreen.web.operations import probe_pages
 from tests.service.clinic import embedded
@@ -59,7 +58,7 @@ def out(clinic):
 
 def set_job(clinic, job_id, **values):
     with clinic.database.write() as db:
-        db.execute(sa.update(Job).filter_by(id=job_id).values(values))
+        db.execute(sa.update(AnalysisJob).filter_by(id=job_id).values(values))
 
 
 def beat(clinic, processes):
@@ -123,12 +122,12 @@ def test_metrics_need_their_own_token(clinic, admin):
 def test_every_web_process_gives_the_same_metrics(clinic, admin, tmp_path):
     upload(admin, 7)
     for job_id in range(3, 8):
-        set_job(clinic, job_id, state="failed", reason=CANCELLED)
+        set_job(clinic, job_id, state="failed", cancelled=True)
     clinic.analyse()
     set_job(clinic, 3, state="waiting", created_at=now() - timedelta(hours=1))
     set_job(clinic, 4, state="waiting")
     set_job(clinic, 5, state="running")
-    set_job(clinic, 6, reason=CRASHED)
+    set_job(clinic, 6, cancelled=False)
     beat(clinic, 8)
     clinic.set(Worker, seen_at=now() - timedelta(minutes=1))
     beat(clinic, 3)
@@ -173,8 +172,8 @@ def test_no_query_reads_a_whole_table_that_grows(clinic, admin):
 
 def test_an_admin_sees_failed_jobs_and_retries_them(clinic, admin):
     upload(admin, 4)
-    clinic.set(Job, state="failed", reason="<b>Broken")
-    set_job(clinic, 4, reason=CANCELLED)
+    clinic.set(AnalysisJob, state="failed", reason="<b>Broken")
+    set_job(clinic, 4, cancelled=True)
     page = admin.page("/workers")
     assert (page.count("&lt;b&gt;Broken"), "Quill" in page, "No worker is running" in page) == (
         3,

@@ -11,9 +11,9 @@ import requests
 from playwright.sync_api import expect
 from sqlalchemy.exc import OperationalError
 
-from rimscreen.core import database
-from rimscreen.pathway import jobs
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.core import database, jobs
+from rimscreen.pathway import analysis_jobs
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Line
 from rimscreen.serving.parts import sweep
 from rimscreen.serving.sweeper import Sweeper
@@ -37,7 +37,7 @@ def assert_cannot_upload(drill, batch_id, what):
 
 
 def assert_no_attempt_was_used(clinic):
-    assert {job.attempts_alone for job in clinic.rows(Job)} == {0}
+    assert {job.attempts_alone for job in clinic.rows(AnalysisJob)} == {0}
 
 
 @at_scale
@@ -146,14 +146,14 @@ def test_a_frozen_database_stalls_neither_restarts_nor_stopping(installation, se
 def test_a_worker_that_is_paused_in_a_transaction_loses_its_locks(clinic, admin, monkeypatch):
     admin.upload({"a.jpg": fundus()})
     with clinic.database.write() as db:
-        (claimed,) = jobs.claim(db, 1)
-    clinic.set(Job, leased_until=database.now())
+        (claimed,) = analysis_jobs.claim(db, 1)
+    clinic.set(AnalysisJob, leased_until=database.now())
 
     with pytest.raises(OperationalError), ExitStack() as asleep:
         with monkeypatch.context() as patch:
             patch.setattr(database, "SECONDS_A_WRITER_MAY_IDLE", 1)
             db = asleep.enter_context(clinic.database.write())
-            (job,) = jobs.hold(db, claimed)
+            (job,) = jobs.hold(db, AnalysisJob, claimed)
         sweep(clinic.programme)
         job.state = "done"
 

@@ -6,11 +6,12 @@ from datetime import timedelta
 import pytest
 
 from rimscreen.audit.tables import Event
+from rimscreen.core import jobs
 from rimscreen.core.database import now
 from rimscreen.core.problems import Unavailable
 from rimscreen.records.tables.studies import Placement, Study
-from rimscreen.reports import exports, research, sweeps
-from rimscreen.reports.tables import Export
+from rimscreen.reports import exports, research
+from rimscreen.reports.tables import Export, ExportJob
 from tests.service.clinic import embedded
 from tests.service.grading import grade, set_rules
 from tests.service.photographs import dicom
@@ -28,6 +29,12 @@ def stored(clinic):
     return sorted(clinic.programme.objects.keys("exports"))
 
 
+def claim(clinic):
+    with clinic.database.write() as db:
+        (lease,) = jobs.claim(db, ExportJob, 1)
+    return lease
+
+
 def photographs_finished(clinic):
     finished = {study.id for study in clinic.rows(Study) if study.outcome}
     return sum(placement.study_id in finished for placement in clinic.rows(Placement))
@@ -38,7 +45,7 @@ def in_small_parts(clinic, monkeypatch):
     """Each turn with a worker writes one part of about four."""
     simulate(clinic.database, studies=40)
     monkeypatch.setattr(research, "STUDIES_PER_PART", 10)
-    monkeypatch.setattr(exports, "SECONDS_PER_TASK", 0)
+    monkeypatch.setattr(jobs, "SECONDS_PER_TURN", 0)
 
 
 def test_it_has_the_measurements_and_outcome_but_nothing_that_names_anyone(clinic, admin):
@@ -107,10 +114,12 @@ def test_a_long_export_survives_a_killed_worker_and_an_outage(clinic, admin, in_
         patch.setattr(programme.objects, "put", store_is_out)
         for _ in range(5):
             exports.work(programme)
-    killed = exports._claim(programme)
+            clinic.set(ExportJob, not_before=None)
+    killed = claim(clinic)
     exports.work(programme)
     assert admin.get(f"exports/{export['id']}")["parts_done"] == 1  # while the lease holds
-    clinic.set(Export, leased_until=now() - timedelta(seconds=1))
+    clinic.set(ExportJob, leased_until=now() - timedelta(seconds=1))
+    exports.sweep(programme)
     exports.work(programme)
     exports._write(programme, killed)  # it was only frozen, and comes back
     assert admin.get(f"exports/{export['id']}")["parts_done"] == 2
@@ -128,7 +137,7 @@ def test_a_long_export_survives_a_killed_worker_and_an_outage(clinic, admin, in_
 def test_an_export_that_always_crashes_is_given_up(clinic, admin, in_small_parts, monkeypatch):
     export = admin.post("exports")
     monkeypatch.setattr(research, "part_of", lambda *_: 1 / 0)
-    for _ in range(exports.MAX_ATTEMPTS + 1):
+    for _ in range(jobs.MAX_ATTEMPTS_ALONE + 1):
         exports.work(clinic.programme)
     assert admin.get(f"exports/{export['id']}")["state"] == "failed"
     assert "Failed" in admin.page("/reports/export")
@@ -137,10 +146,10 @@ def test_an_export_that_always_crashes_is_given_up(clinic, admin, in_small_parts
 def test_an_export_expires_and_leaves_the_store(clinic, admin):
     simulate(clinic.database, studies=20)
     export = admin.post("exports")
-    sweeps.sweep(clinic.programme)
+    exports.sweep(clinic.programme)
     assert stored(clinic)
     clinic.set(Export, expires_at=now() - timedelta(minutes=5))
-    sweeps.sweep(clinic.programme)
+    exports.sweep(clinic.programme)
     assert (stored(clinic), admin.get("exports")["exports"]) == ([], [])
     assert admin.api("GET", f"exports/{export['id']}.csv").status_code == 404
 
@@ -148,8 +157,8 @@ def test_an_export_expires_and_leaves_the_store(clinic, admin):
 def test_real_workers_take_up_an_export_whose_worker_died(clinic, admin, installation, in_small_parts):
     export = admin.post("exports")
     exports.work(clinic.programme)
-    exports._claim(clinic.programme)
-    clinic.set(Export, leased_until=now() + timedelta(seconds=8))
+    claim(clinic)
+    clinic.set(ExportJob, leased_until=now() + timedelta(seconds=8))
     installation.serve()
     eventually(lambda: admin.get(f"exports/{export['id']}")["state"] == "done")
     assert len(exported(admin, export)) == photographs_finished(clinic)

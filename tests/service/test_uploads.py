@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from rimscreen.core.database import now
 from rimscreen.intake import limits, reception
 from rimscreen.intake.batches import sweep_batches
-from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.studies import Photograph, Round, Study
 from tests.service.clinic import embedded
@@ -78,10 +78,10 @@ def test_a_zip_with_a_manifest_is_filed_and_accounted_for(clinic, admin):
     page = admin.page(f"/batches/{batch_id}")
     assert page.index("Photograph again") < page.index("Received") < page.index("lost.jpg")
 
-    before = [len(clinic.rows(table)) for table in (Photograph, Study, Job, Round)]
+    before = [len(clinic.rows(table)) for table in (Photograph, Study, AnalysisJob, Round)]
     again = admin.get(f"batches/{admin.upload({'x.zip': archive})}")
     assert [again[count] for count in ("received", "accepted", "duplicate", "held")] == [10, 0, 6, 0]
-    assert [len(clinic.rows(table)) for table in (Photograph, Study, Job, Round)] == before
+    assert [len(clinic.rows(table)) for table in (Photograph, Study, AnalysisJob, Round)] == before
     assert len(admin.get("held")["held"]) == 1
 
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from rimscreen.pathway import analyses
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.web.intake.pages import SAMPLE
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.assessment import assess
@@ -65,7 +65,7 @@ def test_one_bad_file_does_not_take_its_batch_down(clinic, admin, monkeypatch, s
     clinic.analyse()
 
     assert statuses(admin, batch_id) == ["scored", "failed", "ungradable"]
-    assert [(job.suspect, job.attempts_alone) for job in clinic.rows(Job)] == [
+    assert [(job.suspect, job.attempts_alone) for job in clinic.rows(AnalysisJob)] == [
         (False, 0),
         (True, 3),
         (False, 0),
@@ -95,7 +95,7 @@ def test_slow_files_are_committed_before_they_look_like_a_hang(clinic, admin, mo
     admin.upload({f"{number}.jpg": blank() + b"%d" % number for number in range(3)})
     monkeypatch.setattr(analyse, "SECONDS_PER_CLAIM", 0)
     clinic.analyse()
-    assert len({job.token for job in clinic.rows(Job, state="done", suspect=False)}) == 3
+    assert len({job.token for job in clinic.rows(AnalysisJob, state="done", suspect=False)}) == 3
 
 
 @embedded

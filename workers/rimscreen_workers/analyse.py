@@ -1,27 +1,25 @@
 """A worker's loop: claim jobs, run the models, commit. A CPU and a GPU differ only in their `Sizes`."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sqlalchemy.exc import OperationalError
-
-from rimscreen.core.database import Database
-from rimscreen.core.problems import Problem, Unavailable
+from rimscreen.core import jobs
+from rimscreen.core.jobs import OUTAGES
+from rimscreen.core.problems import Problem
 from rimscreen.core.programme import Programme
-from rimscreen.pathway import analyses, jobs
+from rimscreen.pathway import analyses, analysis_jobs
+from rimscreen.pathway.analysis_jobs import Claimed
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.pictures import Picture
 from rimscreen_models.results import Reading, Refused
 from rimscreen_workers.fetching import fetched
 
-SECONDS_PER_TASK = 5  # then any other task that waits has its turn
 SECONDS_PER_CLAIM = 30  # so that many slow files together do not look like one that hangs
-OUTAGES = Unavailable, OperationalError
+SECONDS_AFTER_AN_OUTAGE = 1
 
 Item = TypeVar("Item")
 
@@ -47,33 +45,29 @@ class Worker:
 
     def work(self) -> None:
         """Until no job waits, the time is up, or a service is out."""
-        database, broker = self.programme.database, self.programme.broker
-        deadline, first = time.monotonic() + SECONDS_PER_TASK, True
+        database, deadline = self.programme.database, time.monotonic() + jobs.SECONDS_PER_TURN
         while time.monotonic() < deadline and not self.stopping():
             with database.write() as db:
-                claimed = jobs.claim(db, self.sizes.claim)
+                claimed = analysis_jobs.claim(db, self.sizes.claim)
             if not claimed:
                 return
-            if first and len(claimed) == self.sizes.claim:
-                broker.wake_workers()  # there is work for another, which will wake the next
-            first = False
             try:
-                with _lease_kept(database, claimed[0].token):
+                with jobs.kept(database, claimed[0].token):
                     whole = self._run(claimed)
             except OUTAGES as outage:
-                log.warning("Stopping until the sweeper's next call: %s", outage)
-                _give_back(database, claimed[0].token)
+                log.warning("These jobs must wait: %s", outage)
+                jobs.give_back(database, claimed[0].token)
+                time.sleep(SECONDS_AFTER_AN_OUTAGE)
                 return
             if not whole:
-                _give_back(database, claimed[0].token)
-        broker.wake_workers()
+                jobs.give_back(database, claimed[0].token)
 
-    def _run(self, claimed: Sequence[jobs.Claimed]) -> bool:
+    def _run(self, claimed: Sequence[Claimed]) -> bool:
         """Whether it got to every job."""
         deadline, left = time.monotonic() + SECONDS_PER_CLAIM, len(claimed)
-        readings: dict[jobs.Claimed, Reading] = {}
+        readings: dict[Claimed, Reading] = {}
 
-        def read(pictures: dict[jobs.Claimed, Picture]) -> None:
+        def read(pictures: dict[Claimed, Picture]) -> None:
             readings.update(zip(pictures, self.analyser.read_all(list(pictures.values())), strict=True))
 
         groups = fetched(self.programme.objects, claimed, self.sizes.network, self.sizes.threads)
@@ -90,9 +84,7 @@ class Worker:
         self._together(lambda some: analyses.save_readings(self.programme, some), readings)
         return not left
 
-    def _together(
-        self, step: Callable[[dict[jobs.Claimed, Item]], None], items: dict[jobs.Claimed, Item]
-    ) -> None:
+    def _together(self, step: Callable[[dict[Claimed, Item]], None], items: dict[Claimed, Item]) -> None:
         """If the step fails for all at once, it is taken for each alone, so one bad file fails no other."""
         if len(items) > 1:
             try:
@@ -106,7 +98,7 @@ class Worker:
                 step({job: item})
 
     @contextmanager
-    def _blaming(self, job: jobs.Claimed) -> Iterator[None]:
+    def _blaming(self, job: Claimed) -> Iterator[None]:
         try:
             yield
         except OUTAGES:
@@ -117,34 +109,4 @@ class Worker:
         except Exception as error:
             log.exception("Job %d failed", job.job_id)
             with self.programme.database.write() as db:
-                analyses.save_crash(db, job, str(error) if isinstance(error, Problem) else jobs.CRASHED)
-
-
-@contextmanager
-def _lease_kept(database: Database, token: str) -> Iterator[None]:
-    """A slow file keeps its lease. One that hangs is ended by the task's time limit."""
-    finished = threading.Event()
-
-    def renew() -> None:
-        while not finished.wait(jobs.LEASE.total_seconds() / 4):
-            try:
-                with database.write() as db:
-                    jobs.renew(db, token)
-            except OperationalError as outage:
-                log.warning("Cannot renew a lease: %s", outage)
-
-    threading.Thread(target=renew, daemon=True).start()
-    try:
-        yield
-    finally:
-        finished.set()
-
-
-def _give_back(database: Database, token: str) -> None:
-    """Waits for the database if that is what is out, up to the task's time limit."""
-    while True:
-        try:
-            with database.write() as db:
-                return jobs.give_back(db, token)
-        except OperationalError:
-            time.sleep(1)
+                analyses.save_crash(db, job, str(error) if isinstance(error, Problem) else None)

@@ -11,12 +11,15 @@ from celery import Celery, Task, signals
 from celery.worker import state, strategy
 from sqlalchemy.exc import OperationalError
 
-from rimscreen.core.broker import ANALYSE, EXPORT, Broker
+from rimscreen.core import jobs
+from rimscreen.core.broker import Broker, task_for
 from rimscreen.core.programme import Programme
 from rimscreen.core.settings import load_settings
+from rimscreen.records.tables.analyses import AnalysisJob
+from rimscreen.reports import exports
+from rimscreen.reports.tables import ExportJob
 from rimscreen_models.analyser import Analyser
 from rimscreen_workers.analyse import SIZES, Worker
-from rimscreen_workers.exports import export
 
 SECONDS_BEFORE_A_TASK_IS_KILLED = 150
 
@@ -41,21 +44,29 @@ def _tell_the_pool(**_: object) -> None:
     _stopping[0] = True
 
 
+_programme = cache(Programme)  # on first use, which is after the fork
+
+
 @cache
 def _worker() -> Worker:
     """On first use: a child has four seconds to start, and CUDA does not survive a fork."""
-    programme = Programme()
+    programme = _programme()
     device = programme.settings.device
     analyser = Analyser(programme.bundle, device)
     gc.freeze()  # all of this stays, so the collector need not look at it again
     return Worker(programme, analyser, SIZES[device], lambda: bool(_stopping[0]))
 
 
-def analyse() -> None:
-    try:
-        _worker().work()
-    except OperationalError as outage:
-        log.warning("Cannot claim jobs: %s", outage)
+def serve(kind: type[jobs.Job], work: Callable[[], None]) -> None:
+    """Adds the task that a message about that kind of job starts."""
+
+    def take_a_turn() -> None:
+        try:
+            work()
+        except OperationalError as outage:
+            log.warning("Cannot claim jobs: %s", outage)
+
+    app.task(name=task_for(jobs.name_of(kind)), Strategy=f"{__name__}:unless_one_waits")(take_a_turn)
 
 
 def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[..., None]:
@@ -73,5 +84,5 @@ def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[...,
 
 
 signals.worker_shutting_down.connect(_tell_the_pool)
-app.task(name=ANALYSE, Strategy=f"{__name__}:unless_one_waits")(analyse)
-app.task(name=EXPORT, Strategy=f"{__name__}:unless_one_waits")(export)
+serve(AnalysisJob, lambda: _worker().work())
+serve(ExportJob, lambda: exports.work(_programme()))

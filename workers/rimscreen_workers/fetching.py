@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from rimscreen.core.keys import original_key, picture_key
 from rimscreen.core.objects import Objects
-from rimscreen.pathway.jobs import Claimed
+from rimscreen.pathway.analysis_jobs import Claimed
 from rimscreen_models.pictures import Picture, decode
 from rimscreen_workers.pictures import pictures_of
 

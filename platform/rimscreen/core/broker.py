@@ -12,14 +12,16 @@ from kombu.transport import sqlalchemy as embedded_transport
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.settings import Settings
 
-ANALYSE = "rimscreen.analyse"
-EXPORT = "rimscreen.export"
 SECONDS_BETWEEN_MESSAGES = 0.2
 
 log = logging.getLogger(__name__)
 
 # The default is a second. It cannot be set as an option, since those all go to `create_engine`.
 embedded_transport.Transport.polling_interval = 0.1
+
+
+def task_for(kind: str) -> str:
+    return f"rimscreen.{kind}"
 
 
 class Broker:
@@ -41,9 +43,9 @@ class Broker:
         self._starting = threading.Lock()
         self._publisher: threading.Thread | None = None
 
-    def wake_workers(self, task: str = ANALYSE) -> None:
-        """Call after the commit. Returns at once, and a burst of calls makes few messages."""
-        self._tasks.add(task)
+    def wake_workers(self, kind: str = "analyse") -> None:
+        """Only the database calls this. It returns at once, and a burst of calls makes few messages."""
+        self._tasks.add(task_for(kind))
         self._wanted.set()
         with self._starting:
             if self._publisher is None:

@@ -1,6 +1,6 @@
 """Connections, transactions and column types that behave alike on SQLite and PostgreSQL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from sqlite3 import Connection as SQLiteConnection
@@ -86,7 +86,9 @@ def partial_index(*columns: str, where: str, unique: bool = False) -> sa.Index:
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, wake: Callable[[str], None] = lambda kind: None) -> None:
+        """`wake` tells the workers that jobs of a kind wait. Without it they learn from the sweeper."""
+        self.wake = wake
         url = settings.database_url or f"sqlite:///{settings.in_data('rimscreen.sqlite')}"
         embedded = url.startswith("sqlite")
         try:
@@ -117,8 +119,11 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction. Keep it short and never nest it: on SQLite it shuts out all other writers."""
-        with Session(self.writer, expire_on_commit=False) as db, db.begin():
+        kinds: set[str] = set()
+        with Session(self.writer, expire_on_commit=False, info={"wake": kinds}) as db, db.begin():
             yield db
+        for kind in kinds:
+            self.wake(kind)
 
     def check(self) -> None:
         try:
@@ -129,10 +134,15 @@ class Database:
             raise Unavailable(f"Cannot reach the database (RIMSCREEN_DATABASE_URL): {cause}") from error
 
 
+def wake_after_commit(db: Session, kind: str) -> None:
+    """Any sooner, and a worker would look for a job that it cannot yet see."""
+    db.info.get("wake", set()).add(kind)
+
+
 def lock(db: Session, table: type[Row], *where: sa.ColumnElement[bool]) -> Sequence[Row]:
     """Fresh rows, which no other transaction can change until this one ends.
 
-    To avoid deadlocks, lock in this order: site, batch, job, study.
+    To avoid deadlocks, lock in this order: register, batch, job, study.
     """
     query = sa.select(table).where(*where).order_by(table.id).with_for_update(key_share=True, of=table)
     return db.scalars(query.execution_options(populate_existing=True)).all()

@@ -14,7 +14,7 @@ from rimscreen_models.bundle import Bundle
 class Programme:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or load_settings()
-        self.database = Database(self.settings)
+        self.database = Database(self.settings, lambda kind: self.broker.wake_workers(kind))
 
     @cached_property
     def objects(self) -> Objects:

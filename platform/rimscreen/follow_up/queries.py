@@ -11,7 +11,7 @@ from rimscreen.core.lookups import finds
 from rimscreen.follow_up.follow_ups import is_current, needs_recall, needs_referral
 from rimscreen.grading import queries as grading
 from rimscreen.grading.eligibility import waiting
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
@@ -109,15 +109,22 @@ def refused(db: Session, user: User) -> Rows:
 
 def failed(db: Session, user: User) -> Rows:
     query = (
-        sa.select(Job)
-        .join(Photograph, Photograph.id == Job.photograph_id)
+        sa.select(AnalysisJob)
+        .join(Photograph, Photograph.id == AnalysisJob.photograph_id)
         .join(Photograph.placement)
         .join(Study, Study.id == Placement.study_id)
-        .where(Job.state == "failed", Job.rescore_id.is_(None), at_sites_of(user, Study.site_id), _shown)
-        .where(~sa.exists().where(Analysis.photograph_id == Job.photograph_id))
+        .where(
+            AnalysisJob.state == "failed",
+            AnalysisJob.rescore_id.is_(None),
+            at_sites_of(user, Study.site_id),
+            _shown,
+        )
+        .where(~sa.exists().where(Analysis.photograph_id == AnalysisJob.photograph_id))
     )
     where = {"study_id": Study.id, "batch_id": Photograph.batch_id}
-    return _rows(query, Photograph.id, Study.site_id, Job.created_at, detail=Job.reason, **where)
+    return _rows(
+        query, Photograph.id, Study.site_id, AnalysisJob.created_at, detail=AnalysisJob.reason, **where
+    )
 
 
 def mistakes(db: Session, user: User) -> Rows:

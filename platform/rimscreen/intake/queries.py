@@ -7,10 +7,11 @@ from sqlalchemy.orm import Session, joinedload
 
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
+from rimscreen.core.jobs import UNFINISHED
 from rimscreen.core.problems import NotFound
 from rimscreen.pathway.retakes import lacks, latest
 from rimscreen.records.studies import WITH_RESULT
-from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Batch, DateOrder, DateSetting, Line, ManifestRow
 from rimscreen.records.tables.studies import Placement, Study
 from rimscreen_models.results import Eye
@@ -102,10 +103,12 @@ def count_lines(db: Session, batches: Sequence[Batch]) -> dict[int, Counter[str]
     """For each batch, its lines by status, and those whose analysis is `pending` or has `failed`."""
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     for batch_id, status, state, lines in db.execute(
-        sa.select(Line.batch_id, Line.status, Job.state, sa.func.count())
-        .outerjoin(Job, (Job.photograph_id == Line.photograph_id) & Job.rescore_id.is_(None))
+        sa.select(Line.batch_id, Line.status, AnalysisJob.state, sa.func.count())
+        .outerjoin(
+            AnalysisJob, (AnalysisJob.photograph_id == Line.photograph_id) & AnalysisJob.rescore_id.is_(None)
+        )
         .where(Line.batch_id.in_([batch.id for batch in batches]))
-        .group_by(Line.batch_id, Line.status, Job.state)
+        .group_by(Line.batch_id, Line.status, AnalysisJob.state)
     ):
         counts[batch_id].update({status: lines, "received": lines})
         if state in UNFINISHED or state == "failed":

@@ -10,11 +10,10 @@ from rimscreen.audit.tables import Event
 from rimscreen.core.paging import Paging
 from rimscreen.operations.heartbeats import is_live
 from rimscreen.operations.tables import Worker
-from rimscreen.pathway.jobs import CANCELLED
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.studies import Photograph
 
-FAILED = (Job.state == "failed") & Job.reason.is_distinct_from(CANCELLED)
+FAILED = (AnalysisJob.state == "failed") & ~AnalysisJob.cancelled
 
 
 class Lane(BaseModel):
@@ -50,15 +49,20 @@ class FailedJob(BaseModel, from_attributes=True):
 
 def queue(db: Session) -> QueueView:
     def count(which: sa.ColumnElement[bool]) -> int:
-        return db.scalars(sa.select(sa.func.count()).select_from(Job).where(which)).one()
+        return db.scalars(sa.select(sa.func.count()).select_from(AnalysisJob).where(which)).one()
 
     def lane(bulk: bool) -> Lane:
-        waiting = (Job.state == "waiting") & (Job.bulk == bulk)
-        oldest_at = db.scalar(sa.select(Job.created_at).where(waiting).order_by(Job.id).limit(1))
+        waiting = (AnalysisJob.state == "waiting") & (AnalysisJob.bulk == bulk)
+        oldest_at = db.scalar(
+            sa.select(AnalysisJob.created_at).where(waiting).order_by(AnalysisJob.id).limit(1)
+        )
         return Lane(waiting=count(waiting), oldest_at=oldest_at)
 
     return QueueView(
-        clinic=lane(False), bulk=lane(True), running=count(Job.state == "running"), failed=count(FAILED)
+        clinic=lane(False),
+        bulk=lane(True),
+        running=count(AnalysisJob.state == "running"),
+        failed=count(FAILED),
     )
 
 
@@ -70,10 +74,17 @@ def workers(db: Session) -> list[WorkerView]:
 def failed_jobs(db: Session, paging: Paging) -> tuple[list[FailedJob], int | None]:
     """Newest first. The sum in the order keeps a database from walking back through every job."""
     found = db.execute(
-        sa.select(Job.id, Job.created_at, Job.photograph_id, Photograph.batch_id, Job.rescore_id, Job.reason)
-        .join(Photograph, Photograph.id == Job.photograph_id)
-        .where(FAILED, sa.true() if paging.after is None else Job.id + 0 < paging.after)
-        .order_by((Job.id + 0).desc())
+        sa.select(
+            AnalysisJob.id,
+            AnalysisJob.created_at,
+            AnalysisJob.photograph_id,
+            Photograph.batch_id,
+            AnalysisJob.rescore_id,
+            AnalysisJob.reason,
+        )
+        .join(Photograph, Photograph.id == AnalysisJob.photograph_id)
+        .where(FAILED, sa.true() if paging.after is None else AnalysisJob.id + 0 < paging.after)
+        .order_by((AnalysisJob.id + 0).desc())
         .limit(paging.limit + 1)
     ).all()
     jobs = [FailedJob.model_validate(row) for row in found[: paging.limit]]

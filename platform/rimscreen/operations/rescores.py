@@ -11,12 +11,13 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import record
 from rimscreen.accounts.permissions import may_administer
 from rimscreen.accounts.tables import User
-from rimscreen.core.database import Moment, now
+from rimscreen.core import jobs
+from rimscreen.core.jobs import UNFINISHED
 from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.intake.queries import get_batch, photographs_of
-from rimscreen.pathway import jobs
+from rimscreen.pathway import analysis_jobs
 from rimscreen.records.studies import shown_studies
-from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job, Rescore
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob, Rescore
 from rimscreen.records.tables.studies import Placement, Study
 
 
@@ -46,7 +47,11 @@ def start(
     its_analyses = sa.exists().where(Analysis.photograph_id == Placement.photograph_id)
     chosen = [shown_studies(user), Placement.replaced_at.is_(None), its_analyses]
     chosen.append(~its_analyses.where(Analysis.model == model))
-    chosen.append(~sa.exists().where(Job.photograph_id == Placement.photograph_id, Job.state.in_(UNFINISHED)))
+    chosen.append(
+        ~sa.exists().where(
+            AnalysisJob.photograph_id == Placement.photograph_id, AnalysisJob.state.in_(UNFINISHED)
+        )
+    )
     if batch_id:
         chosen.append(Placement.photograph_id.in_(photographs_of(user, get_batch(db, user, batch_id))))
     if first_date:
@@ -59,14 +64,14 @@ def start(
     )
     db.add(rescore)
     db.flush()
-    each = [sa.literal(rescore.id), sa.true(), sa.false(), sa.literal(now(), Moment)]
-    db.execute(
-        sa.insert(Job).from_select(
-            ["photograph_id", "rescore_id", "bulk", "holds_study", "created_at"],
-            sa.select(Placement.photograph_id, *each).join(Study).where(*chosen),
-        )
+    rows = sa.select(
+        Placement.photograph_id,
+        sa.literal(rescore.id).label("rescore_id"),
+        sa.true().label("bulk"),
+        sa.false().label("holds_study"),
     )
-    count = db.scalars(sa.select(sa.func.count()).where(Job.rescore_id == rescore.id)).one()
+    jobs.add_many(db, AnalysisJob, rows.join(Study).where(*chosen))
+    count = db.scalars(sa.select(sa.func.count()).where(AnalysisJob.rescore_id == rescore.id)).one()
     if not count:
         raise Conflict(f"No photograph there awaits the model {model}. Set RIMSCREEN_MODEL to use another.")
     record(db, user, "rescore_started", rescore_id=rescore.id, model=model, photographs=count)
@@ -74,13 +79,13 @@ def start(
 
 
 def cancel(db: Session, user: User, rescore_id: int) -> None:
-    if count := jobs.cancel(db, Job.rescore_id == get_rescore(db, user, rescore_id).id):
+    if count := analysis_jobs.cancel(db, AnalysisJob.rescore_id == get_rescore(db, user, rescore_id).id):
         record(db, user, "batch_cancelled", rescore_id=rescore_id, jobs=count)
 
 
 def retry(db: Session, user: User, rescore_id: int) -> None:
-    if count := jobs.retry(db, Job.rescore_id == get_rescore(db, user, rescore_id).id):
-        record(db, user, "jobs_retried", rescore_id=rescore_id, jobs=count)
+    its_own = AnalysisJob.rescore_id == get_rescore(db, user, rescore_id).id
+    analysis_jobs.retry(db, user, its_own, rescore_id=rescore_id)
 
 
 def rescores_of(user: User) -> sa.Select[Rescore]:
@@ -97,17 +102,20 @@ def get_rescore(db: Session, user: User, rescore_id: int) -> Rescore:
 def present(db: Session, rescores: Sequence[Rescore]) -> list[RescoreView]:
     counts: dict[int | None, Counter[str]] = defaultdict(Counter)
     reasons = {}
-    for rescore_id, state, reason, count in db.execute(
-        sa.select(Job.rescore_id, Job.state, Job.reason, sa.func.count())
-        .where(Job.rescore_id.in_([rescore.id for rescore in rescores]))
-        .group_by(Job.rescore_id, Job.state, Job.reason)
+    alike = AnalysisJob.rescore_id, AnalysisJob.state, AnalysisJob.cancelled, AnalysisJob.reason
+    for rescore_id, state, cancelled, reason, count in db.execute(
+        sa.select(*alike, sa.func.count())
+        .where(AnalysisJob.rescore_id.in_([rescore.id for rescore in rescores]))
+        .group_by(*alike)
     ):
-        group = "pending" if state in UNFINISHED else "cancelled" if reason == jobs.CANCELLED else state
+        group = "pending" if state in UNFINISHED else "cancelled" if cancelled else state
         counts[rescore_id].update({group: count, "photographs": count})
         if group == "failed":
             reasons[rescore_id] = reason
     views = [RescoreView.model_validate(one).model_copy(update=counts[one.id]) for one in rescores]
     for view in views:
         view.reason = reasons.get(view.id)
-        view.seconds_left = jobs.seconds_left(db, Job.rescore_id == view.id) if view.pending else None
+        view.seconds_left = (
+            analysis_jobs.seconds_left(db, AnalysisJob.rescore_id == view.id) if view.pending else None
+        )
     return views

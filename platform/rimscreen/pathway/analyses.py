@@ -6,24 +6,25 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
+from rimscreen.core import jobs
 from rimscreen.core.database import now
 from rimscreen.core.programme import Programme
-from rimscreen.pathway import jobs
+from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.placing import refresh, remove
-from rimscreen.records.tables.analyses import Analysis, Job, Rescore
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob, Rescore
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen_models.assessment import assess
 from rimscreen_models.results import Assessment, Reading
 
 
-def save_readings(programme: Programme, readings: Mapping[jobs.Claimed, Reading]) -> None:
+def save_readings(programme: Programme, readings: Mapping[analysis_jobs.Claimed, Reading]) -> None:
     """Those of one claim, in one transaction and a fixed number of queries."""
     by_job = {claimed.job_id: reading for claimed, reading in readings.items()}
     with programme.database.write() as db:
-        held = jobs.hold(db, *readings)
+        held = jobs.hold(db, AnalysisJob, *readings)
         photograph_ids = [job.photograph_id for job in held]
-        placements = jobs.lock_studies_of(db, photograph_ids)
+        placements = analysis_jobs.lock_studies_of(db, photograph_ids)
         versions = sa.select(Analysis.photograph_id, Analysis.model)
         analysed: set[tuple[int, str]] = set(
             db.execute(versions.where(Analysis.photograph_id.in_(photograph_ids)))
@@ -48,7 +49,7 @@ def save_readings(programme: Programme, readings: Mapping[jobs.Claimed, Reading]
 
 
 def _add_analysis(
-    programme: Programme, db: Session, job: Job, placement: Placement, reading: Reading
+    programme: Programme, db: Session, job: AnalysisJob, placement: Placement, reading: Reading
 ) -> None:
     assessment = None
     if reading.disc:
@@ -63,11 +64,11 @@ def _add_analysis(
     record(db, "worker", "photograph_analysed", placement.study_id, **details)
 
 
-def save_refusal(db: Session, claimed: jobs.Claimed, reason: str) -> None:
-    if not (held := jobs.hold(db, claimed)):
+def save_refusal(db: Session, claimed: analysis_jobs.Claimed, reason: str) -> None:
+    if not (held := jobs.hold(db, AnalysisJob, claimed)):
         return
     (job,) = held
-    placement = jobs.lock_studies_of(db, [job.photograph_id]).get(job.photograph_id)
+    placement = analysis_jobs.lock_studies_of(db, [job.photograph_id]).get(job.photograph_id)
     referred = placement and db.get_one(Study, placement.study_id).outcome == "refer"
     if _is_analysed(db, job.photograph_id) or (referred and not job.holds_study):
         # It was read or referred before, so it stays in its study.
@@ -83,9 +84,10 @@ def save_refusal(db: Session, claimed: jobs.Claimed, reason: str) -> None:
         refresh(db, "worker", Study.id == placement.study_id)
 
 
-def save_crash(db: Session, claimed: jobs.Claimed, reason: str) -> None:
-    for job in jobs.hold(db, claimed):
-        jobs.count_crash(db, "worker", job, reason)
+def save_crash(db: Session, claimed: analysis_jobs.Claimed, reason: str | None) -> None:
+    for job in jobs.hold(db, AnalysisJob, claimed):
+        if jobs.count_crash(db, job, reason):
+            analysis_jobs.set_aside(db, "worker", job)
 
 
 def _is_analysed(db: Session, photograph_id: int) -> bool:

@@ -10,7 +10,7 @@ from rimscreen.core.keys import PictureSize, original_key, picture_key
 from rimscreen.core.objects import Objects
 from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
-from rimscreen.pathway import jobs
+from rimscreen.pathway import analysis_jobs
 from rimscreen.records.tables.studies import Photograph
 
 MARKER = re.compile(rb"\xff[^\x00\xd0-\xd8\xff]")
@@ -24,8 +24,7 @@ def picture_of(programme: Programme, photograph: Photograph, size: PictureSize) 
     if picture := find_picture(programme.objects, photograph.sha256, size):
         return picture
     with programme.database.write() as db:
-        jobs.hurry(db, photograph.id)
-    programme.broker.wake_workers()
+        analysis_jobs.hurry(db, photograph.id)
     raise NotFound("The picture has not been made yet.")
 
 

@@ -1,35 +1,30 @@
-"""Research exports as jobs. The database owns each one, and the broker only wakes a worker.
+"""Research exports.
 
-An export is written in parts, each committed under the lease's token. A worker that is killed loses one
-part, and a late one changes nothing.
+One is written in parts, each committed under its job's lease. A worker that is killed loses one part, and a
+late one changes nothing.
 """
 
 import io
 import logging
-import secrets
 import time
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.core.broker import EXPORT
+from rimscreen.core import jobs
 from rimscreen.core.database import lock, now
-from rimscreen.core.problems import Conflict, NotFound, Unavailable
+from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.reports import research
 from rimscreen.reports.selection import Filters, Selection, covers
-from rimscreen.reports.tables import Export
+from rimscreen.reports.tables import Export, ExportJob
 
-LEASE, KEPT_FOR = timedelta(seconds=30), timedelta(days=1)
-MAX_ATTEMPTS = 3
-SECONDS_PER_TASK = 5  # after which photographs get their turn with the worker
-UNFINISHED = ("waiting", "running")
+KEPT_FOR = timedelta(days=1)
 
 log = logging.getLogger(__name__)
 
@@ -43,18 +38,19 @@ def start(programme: Programme, reader: Session, user: User, selection: Selectio
     export = Export(
         author_id=user.id, filters=selection.filters.given(), scope=selection.in_words(reader), **about
     )
+    unfinished = Export.job.has(ExportJob.state.in_(jobs.UNFINISHED)) & (Export.expires_at > now())
     with programme.database.write() as db:
         lock(db, User, User.id == user.id)
-        if db.scalar(sa.select(Export.id).where(Export.author_id == user.id, Export.state.in_(UNFINISHED))):
+        if db.scalar(sa.select(Export.id).where(unfinished, Export.author_id == user.id)):
             raise Conflict("Your last export is still being written. Start another when it is done.")
-        export.expires_at = now() + KEPT_FOR
+        export.expires_at, export.job = now() + KEPT_FOR, ExportJob()
         db.add(export)
         db.flush()
         record(db, user, "export_started", None, export_id=export.id, **about)
-    if studies <= research.STUDIES_PER_PART:
-        work(programme, Export.id == export.id)
-    else:
-        programme.broker.wake_workers(EXPORT)
+        short = studies <= research.STUDIES_PER_PART
+        leases = jobs.claim(db, ExportJob, 1, ExportJob.export_id == export.id) if short else []
+    for lease in leases:
+        _work_on(programme, lease)
     return export.id
 
 
@@ -92,90 +88,80 @@ def content_of(programme: Programme, export: Export) -> Iterator[bytes]:
     return chunks()
 
 
-def claimable() -> sa.ColumnElement[bool]:
-    free = (Export.state == "waiting") | (Export.state == "running") & (Export.leased_until < now())
-    return free & (Export.expires_at > now())
+def work(programme: Programme) -> None:
+    """Takes the next export further, for one turn."""
+    with programme.database.write() as db:
+        leases = jobs.claim(db, ExportJob, 1)
+    for lease in leases:
+        _work_on(programme, lease)
 
 
-def work(programme: Programme, *which: sa.ColumnElement[bool]) -> None:
-    """Takes one export further, for a few seconds."""
-    if (export := _claim(programme, *which)) is None:
-        return
-    try:
-        _write(programme, export)
-    except (Unavailable, OperationalError) as outage:
-        log.warning("Export %d must wait: %s", export.id, outage)
-        _save(programme, export, state="waiting", attempts=export.attempts - 1)
-    except Exception:
-        log.exception("Export %d failed", export.id)
-        _save(programme, export, state="waiting")
-
-
-def expire(programme: Programme) -> None:
+def sweep(programme: Programme) -> None:
+    jobs.sweep(programme.database, ExportJob)
     with programme.database.read() as db:
         # A worker that was at it may still store one more part.
-        due = sa.select(Export).where(
-            Export.state.in_([*UNFINISHED, "done", "failed"]), Export.expires_at < now() - LEASE
-        )
-        exports = db.scalars(due).all()
-    for export in exports:
+        due = sa.select(Export).where(Export.job.has(), Export.expires_at < now() - jobs.LEASE)
+        expired = db.scalars(due).all()
+    for export in expired:
         _delete(programme, _folder(export))
         with programme.database.write() as db:
-            db.execute(sa.update(Export).filter_by(id=export.id).values(state="expired", token=None))
+            db.execute(sa.delete(ExportJob).filter_by(export_id=export.id))
 
 
-def _claim(programme: Programme, *which: sa.ColumnElement[bool]) -> Export | None:
-    with programme.database.write() as db:
-        # The one that has waited longest since its last turn.
-        turns = (
-            sa.select(Export)
-            .where(claimable(), *which)
-            .order_by(Export.leased_until.nulls_first(), Export.id)
-        )
-        export = db.scalar(turns.limit(1).with_for_update(skip_locked=True))
-        if export and export.attempts >= MAX_ATTEMPTS:
-            export.state, export.token = "failed", None
-            return None
-        if export:
-            export.state, export.token, export.leased_until = "running", secrets.token_hex(16), now() + LEASE
-            export.attempts += 1  # now, because a worker that crashes can count nothing
-        return export
+def _work_on(programme: Programme, lease: jobs.Lease) -> None:
+    database = programme.database
+    try:
+        with jobs.kept(database, lease.token):
+            _write(programme, lease)
+    except jobs.OUTAGES as outage:
+        log.warning("Job %d must wait: %s", lease.job_id, outage)
+        jobs.give_back(database, lease.token, back_off_up_to=jobs.LEASE)
+    except Exception:
+        log.exception("Job %d failed", lease.job_id)
+        with database.write() as db:
+            for job in jobs.hold(db, ExportJob, lease):
+                jobs.count_crash(db, job)
 
 
-def _write(programme: Programme, export: Export) -> None:
-    objects, deadline = programme.objects, time.monotonic() + SECONDS_PER_TASK
-    if export.plan_key is None:
+def _write(programme: Programme, lease: jobs.Lease) -> None:
+    objects, deadline = programme.objects, time.monotonic() + jobs.SECONDS_PER_TURN
+    export, plan = _save(programme, lease), None
+    if export and export.plan_key is None:
         with programme.database.read() as db:
             plan = research.make_plan(db, Selection(Filters(**export.filters), export.site_ids))
-        key = f"{_folder(export)}/plans/{export.token}"
+        key = f"{_folder(export)}/plans/{lease.token}"
         objects.put(key, io.BytesIO(plan.model_dump_json().encode()))
         studies = sum(map(len, plan.parts))
-        if not _save(programme, export, plan_key=key, parts=len(plan.parts), studies=studies, attempts=1):
-            return
-    elif export.parts_done != export.parts:
-        plan = research.Plan.model_validate_json(objects.get(export.plan_key))
-    while (number := export.parts_done) != export.parts:
+        export = _save(programme, lease, plan_key=key, parts=len(plan.parts), studies=studies)
+    while export and export.plan_key and (number := export.parts_done) != export.parts:
+        plan = plan or research.Plan.model_validate_json(objects.get(export.plan_key))
         with programme.database.read() as db:
             part = research.part_of(programme, db, plan.parts[number], plan.cameras)
         objects.put(_part_key(export, number), io.BytesIO(part))
-        rests = time.monotonic() > deadline and number + 1 != export.parts
-        state = "waiting" if rests else "running"
-        if not _save(programme, export, parts_done=number + 1, state=state, attempts=int(not rests)):
-            return
-        if rests:
-            return programme.broker.wake_workers(EXPORT)
-    _delete(programme, f"{_folder(export)}/plans")
-    _save(programme, export, state="done", expires_at=now() + KEPT_FOR)
+        export = _save(programme, lease, parts_done=number + 1)
+        if export and export.parts_done != export.parts and time.monotonic() > deadline:
+            return jobs.give_back(programme.database, lease.token)
+    if export:
+        _delete(programme, f"{_folder(export)}/plans")
+        _save(programme, lease, done=True, expires_at=now() + KEPT_FOR)
 
 
-def _save(programme: Programme, export: Export, **values: Any) -> bool:
-    """Renews the lease too. False if it has passed to another worker."""
-    held = sa.update(Export).filter_by(id=export.id, token=export.token, state="running")
+def _save(programme: Programme, lease: jobs.Lease, *, done: bool = False, **progress: Any) -> Export | None:
+    """None if the lease has passed to another worker, or the export has expired."""
     with programme.database.write() as db:
-        saved = db.connection().execute(held.values(leased_until=now() + LEASE, **values)).rowcount
-    for name, value in values.items():
-        setattr(export, name, value)
-    return bool(saved)
+        for job in jobs.hold(db, ExportJob, lease):
+            (export,) = lock(db, Export, Export.id == job.export_id)
+            if export.expires_at <= now():
+                job.state = "failed"
+                return None
+            for name, value in progress.items():
+                setattr(export, name, value)
+            if progress:  # only crashes at one place add up
+                job.suspect, job.attempts_alone, job.back_offs = False, 0, 0
+            if done:
+                job.state = "done"
+            return export
+    return None
 
 
 def _delete(programme: Programme, folder: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Placement, Study
 from rimscreen.reports import charts
@@ -96,7 +96,9 @@ def _results(db: Session, photographs: Array) -> tuple[list[int], int]:
     )
     analyses = analyses.take(analyses["id"].argsort(kind="stable"))
     results = pick(analyses["unscored"].astype(int), places(analyses["photograph"], photographs))
-    failed = fetch(db, sa.select(Job).where(Job.state == "failed"), photograph=Job.photograph_id)
+    failed = fetch(
+        db, sa.select(AnalysisJob).where(AnalysisJob.state == "failed"), photograph=AnalysisJob.photograph_id
+    )
     results = np.where(results != NONE, results, np.where(np.isin(photographs, failed["photograph"]), 2, 3))
     return np.bincount(results, minlength=len(RESULTS)).tolist(), int(
         np.isin(analyses["photograph"], photographs).sum()

@@ -1,11 +1,12 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import JSON, ForeignKey, Index
+from sqlalchemy import JSON, ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import Table
+from rimscreen.core.jobs import Job
 from rimscreen.records.tables.analyses import Analysis
 
 ExportState = Literal["waiting", "running", "done", "failed", "expired"]
@@ -32,8 +33,21 @@ class IssuedReport(Table):
     author: Mapped[User] = relationship(lazy="joined")
 
 
+class ExportJob(Job):
+    """It is deleted with its export's file."""
+
+    __mapper_args__ = {"polymorphic_identity": "export"}  # noqa: RUF012
+    crashed = "The export crashed or hung three times at the same place."
+
+    export_id: Mapped[int] = mapped_column(ForeignKey("exports.id"), nullable=True)
+
+
+_some = text("export_id IS NOT NULL")
+Index(None, ExportJob.export_id, sqlite_where=_some, postgresql_where=_some)
+
+
 class Export(Table):
-    """A research export, and the job of writing it. The rules are in `exports.py`."""
+    """A research export. The rules are in `exports.py`."""
 
     __tablename__ = "exports"
 
@@ -41,12 +55,14 @@ class Export(Table):
     site_ids: Mapped[list[int]]
     filters: Mapped[dict[str, Any]]
     scope: Mapped[list[str]] = mapped_column(JSON)
-    state: Mapped[ExportState] = mapped_column(default="waiting", index=True)
     studies: Mapped[int]
     plan_key: Mapped[str | None]
     parts: Mapped[int | None]  # known once it has a plan
     parts_done: Mapped[int] = mapped_column(default=0)
-    attempts: Mapped[int] = mapped_column(default=0)  # since it last got any further
-    token: Mapped[str | None]
-    leased_until: Mapped[datetime | None]
     expires_at: Mapped[datetime]
+
+    job: Mapped[ExportJob | None] = relationship()
+
+    @property
+    def state(self) -> ExportState:
+        return self.job.state if self.job else "expired"

@@ -10,11 +10,12 @@ from sqlalchemy.orm import Session, aliased
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import lock, now
+from rimscreen.core.jobs import UNFINISHED
 from rimscreen.core.keys import PictureSize, original_key, picture_key
 from rimscreen.core.problems import Conflict
 from rimscreen.core.programme import Programme
 from rimscreen.records.register import lock_patient
-from rimscreen.records.tables.analyses import UNFINISHED, Job
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.changes import Change, Disposal, Mistake
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
 from rimscreen.records.tables.patients import Patient, folded
@@ -48,7 +49,12 @@ def erase_patient(db: Session, user: User, patient: Patient) -> None:
         raise Conflict("Files of this patient are held, and may be someone else's. Settle them first.")
 
     _erase_batches(db, patients)
-    for job in lock(db, Job, Job.photograph_id.in_(photograph_ids), Job.state.in_([*UNFINISHED, "failed"])):
+    for job in lock(
+        db,
+        AnalysisJob,
+        AnalysisJob.photograph_id.in_(photograph_ids),
+        AnalysisJob.state.in_([*UNFINISHED, "failed"]),
+    ):
         job.state, job.token, job.reason = "done", None, None
     studies = lock(db, Study, their_studies)
     for study in studies:

@@ -11,8 +11,8 @@ from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.programme import Programme
 from rimscreen.intake import limits, queries
 from rimscreen.intake.actions import STILL_HELD
-from rimscreen.pathway import jobs
-from rimscreen.records.tables.analyses import Job
+from rimscreen.pathway import analysis_jobs
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line, LineKind, LineStatus
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import EYES, Placement, Study
@@ -111,7 +111,9 @@ def present_batches(db: Session, batches: Sequence[Batch]) -> list[BatchView]:
 def present_batch(db: Session, user: User, batch: Batch) -> BatchView:
     (view,) = present_batches(db, [batch])
     if view.pending:
-        view.seconds_left = jobs.seconds_left(db, Job.photograph_id.in_(queries.photographs_of(user, batch)))
+        view.seconds_left = analysis_jobs.seconds_left(
+            db, AnalysisJob.photograph_id.in_(queries.photographs_of(user, batch))
+        )
     return view
 
 

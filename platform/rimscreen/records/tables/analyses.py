@@ -1,36 +1,32 @@
-from datetime import date, datetime
+from datetime import date
 from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
+from rimscreen.core import jobs
 from rimscreen.core.database import Table
+from rimscreen.core.jobs import UNFINISHED
 from rimscreen_models.results import Eye
 
-JobState = Literal["waiting", "running", "done", "failed"]
-UNFINISHED = ("waiting", "running")
+__all__ = ["UNFINISHED", "Analysis", "AnalysisJob", "Job", "Rescore"]
 
 
-class Job(Table):
-    """A photograph's turn with a worker. The rules are in `jobs.py`."""
+class AnalysisJob(jobs.Job):
+    """A photograph's turn with a worker."""
 
-    __tablename__ = "jobs"
-    __table_args__ = (
-        Index(None, "state", "bulk", "id"),
-        # Partial, or SQLite would use it to find the jobs with no rescore, which is nearly all of them.
-        Index(None, "rescore_id", sqlite_where=text("rescore_id IS NOT NULL")),
-    )
+    __mapper_args__ = {"polymorphic_identity": "analyse"}  # noqa: RUF012
+    crashed = "The analysis crashed or hung three times on this file."
 
-    photograph_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"), index=True)
-    state: Mapped[JobState] = mapped_column(default="waiting")
-    bulk: Mapped[bool]  # goes after all that are not
-    suspect: Mapped[bool] = mapped_column(default=False)  # was in a crash, so now runs alone
-    attempts_alone: Mapped[int] = mapped_column(default=0)
-    token: Mapped[str | None] = mapped_column(index=True)
-    leased_until: Mapped[datetime | None]
-    reason: Mapped[str | None]  # why it failed
+    photograph_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"), index=True, nullable=True)
     holds_study: Mapped[bool] = mapped_column(default=True)  # not once overdue or retried, nor for a rescore
     rescore_id: Mapped[int | None] = mapped_column(ForeignKey("rescores.id"))
+
+
+# Partial, or SQLite would use it to find the jobs with no rescore, which is nearly all of them.
+Index(None, AnalysisJob.rescore_id, sqlite_where=text("rescore_id IS NOT NULL"))
+
+Job = AnalysisJob  # for the callers that have yet to take the new name
 
 
 class Rescore(Table):

@@ -4,7 +4,6 @@ from apiflask import APIBlueprint
 from flask import Response
 from pydantic import BaseModel
 
-from rimscreen.accounts.events import record
 from rimscreen.accounts.permissions import may_oversee_queue, may_settle_identities
 from rimscreen.audit.tables import EventKind
 from rimscreen.core.problems import Conflict
@@ -14,9 +13,8 @@ from rimscreen.follow_up.follow_ups import NewStep
 from rimscreen.follow_up.lists import LISTS
 from rimscreen.grading import leases
 from rimscreen.grading.queries import lock_study
-from rimscreen.pathway import jobs
+from rimscreen.pathway import analysis_jobs
 from rimscreen.records.studies import get_photograph
-from rimscreen.records.tables.analyses import Job
 from rimscreen.records.tables.follow_up import Track
 from rimscreen.views import failsafe
 from rimscreen.views.failsafe import AtSite, FollowUpView, ListView, RowView, Summary, Window
@@ -62,10 +60,9 @@ def put_first(study_id: int) -> None:
 def retry(photograph_id: int) -> None:
     with current.transaction() as db:
         photograph = get_photograph(db, current.user(), photograph_id)
-        if not jobs.retry(db, (Job.photograph_id == photograph.id) & Job.rescore_id.is_(None)):
+        its_own = analysis_jobs.first_of(photograph.id)
+        if not analysis_jobs.retry(db, current.user(), its_own, photograph_id=photograph.id):
             raise Conflict("The photograph has no failed analysis.")
-        record(db, current.user(), "jobs_retried", photograph_id=photograph.id, jobs=1)
-    current.programme().broker.wake_workers()
 
 
 def dismiss(name: str, asked: Dismissed) -> None:

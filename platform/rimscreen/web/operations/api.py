@@ -58,7 +58,6 @@ def view_failed(paging: Paging) -> FailedJobs:
 def retry(which: Retry) -> Retried:
     with current.transaction() as db:
         count = actions.retry_failed(db, current.user(), which.job_id)
-    current.programme().broker.wake_workers()
     return Retried(jobs=count)
 
 

@@ -102,7 +102,6 @@ def accept(line_ids: Sequence[int], place: Place | None) -> list[int]:
         changes = [
             actions.accept_held(db, user, queries.get(db, user, Line, one), destination) for one in line_ids
         ]
-    current.programme().broker.wake_workers()
     return changes
 
 

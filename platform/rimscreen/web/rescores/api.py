@@ -40,7 +40,6 @@ def start(new: NewRescore) -> RescoreView:
     programme = current.programme()
     with current.transaction() as db:
         rescore = rescores.start(db, current.user(), programme.bundle.version, **dict(new))
-    programme.broker.wake_workers()
     return view_rescore(rescore.id)
 
 
@@ -52,7 +51,6 @@ def cancel(rescore_id: int) -> None:
 def retry(rescore_id: int) -> None:
     with current.transaction() as db:
         rescores.retry(db, current.user(), rescore_id)
-    current.programme().broker.wake_workers()
 
 
 @blueprint.post("/rescores")
