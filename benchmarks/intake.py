@@ -40,8 +40,8 @@ class Run:
         print(f"{self.stack:10}{what:40}{figure} (load {os.getloadavg()[0]:.1f})", flush=True)
 
     def peak_megabytes(self) -> int:
-        """Of the process that serves requests: the child of gunicorn, which is the child of `web`."""
-        return megabytes(family(self.server.pid)[2], peak=True)
+        """Of the process that serves requests, which is the child of `web`."""
+        return megabytes(family(self.server.pid)[1], peak=True)
 
     @contextmanager
     def export(self, count: int) -> Iterator[Path]:

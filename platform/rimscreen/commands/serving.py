@@ -23,7 +23,7 @@ def serve(
     schema.migrate(programme.database)
     programme.prepare()
     workers = parts.workers(programme, jobs, at_most=MOST_JOBS_ON_ONE_MACHINE)
-    parts.run(programme, parts.web(programme, listener, processes=1), workers)
+    parts.run(programme, *parts.web(programme, listener, processes=1), workers)
 
 
 @app.command()
@@ -38,7 +38,7 @@ def web(
 
     programme = Programme()
     programme.prepare()
-    parts.run(programme, parts.web(programme, parts.listen(host, port), processes))
+    parts.run(programme, *parts.web(programme, parts.listen(host, port), processes))
 
 
 @app.command()

@@ -22,6 +22,7 @@ from rimscreen.records.tables.intake import Batch, DateOrder, DateSetting
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 
 IDLE_LIMIT = timedelta(minutes=30)
+NOTE_ACTIVITY_EVERY = timedelta(minutes=1)
 STUDIES_AT_ONCE = 200
 SECONDS_OF_RELEASING = 2  # in one go; the sweeper goes on from there
 
@@ -59,6 +60,13 @@ def open_batch(
     db.flush()
     record(db, user, "batch_opened", batch_id=batch.id)
     return batch
+
+
+def keep_open(database: Database, batch: Batch) -> None:
+    """On a slow line, a ZIP takes longer to arrive than a batch may be idle."""
+    if now() - batch.active_at >= NOTE_ACTIVITY_EVERY:
+        with database.write() as db:
+            db.execute(sa.update(Batch).filter_by(id=batch.id).values(active_at=now()))
 
 
 def close_batch(database: Database, actor: Actor, batch_id: int) -> None:

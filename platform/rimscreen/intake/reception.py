@@ -1,9 +1,9 @@
 """Taking files in. The object is stored first, then everything about it commits at once."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from typing import IO
 
@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.core.database import now
 from rimscreen.core.keys import original_key
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.programme import Programme
@@ -28,8 +27,6 @@ from rimscreen_models.dicom import NotAPhotograph
 from rimscreen_models.limits import check_bytes
 from rimscreen_models.names import eye_from_name, is_clutter
 from rimscreen_models.results import Refused
-
-NOTE_ACTIVITY_EVERY = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -133,20 +130,11 @@ class Reception:
         return line
 
     def _receive_archive(self, sent: Sent) -> Line:
-        """Its own line comes last, so a ZIP that has one was taken whole."""
-        noted_at = now()
-
-        def check_and_keep_open(size: int) -> None:
-            """On a slow line, a ZIP takes longer to arrive than a batch may be idle."""
-            nonlocal noted_at
-            limits.check_archive_bytes(size)
-            if now() - noted_at >= NOTE_ACTIVITY_EVERY:
-                noted_at = now()
-                with self.database.write() as db:
-                    db.execute(sa.update(Batch).filter_by(id=self.batch.id).values(active_at=noted_at))
-
+        """Its own line comes last, so a ZIP that has one was taken whole. It is read where it lies."""
         try:
-            with sent.open() as stream, spooled(stream, sent.size, check_and_keep_open) as file:
+            limits.check_archive_bytes(sent.size or 0)
+            with sent.open() as file:
+                limits.check_archive_bytes(file.seek(0, os.SEEK_END))
                 count = self._unpack(sent, Archive(file))
         except Refused as reason:
             return self._commit(self._line(sent, "refused", str(reason), "archive"))

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def log_to_stderr() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # it tells of each retry, and we of each outage
-    logging.setLogRecordFactory(DiscreetRecord)  # which reaches gunicorn's and Flask's own handlers too
+    logging.setLogRecordFactory(DiscreetRecord)  # which reaches Flask's own handler too
     sys.excepthook = lambda *fault: log.error("The process failed", exc_info=fault)
     threading.excepthook = lambda fault: log.error("A thread failed", exc_info=fault.exc_value)
     warnings.showwarning = lambda _, kind, file, line, *__: log.warning(

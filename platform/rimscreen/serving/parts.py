@@ -23,7 +23,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise Problem(f"Cannot listen on port {port}: {error.strerror}. Try another --port.") from error
 
 
-def web(programme: Programme, listener: socket.socket, processes: int) -> Child:
+def web(programme: Programme, listener: socket.socket, processes: int) -> list[Child]:
     settings = programme.settings
     host, port = listener.getsockname()[:2]
     url = settings.base_url if "url" in settings.model_fields_set else f"http://{host}:{port}"
@@ -35,7 +35,7 @@ def web(programme: Programme, listener: socket.socket, processes: int) -> Child:
     if link:
         typer.echo("Open this one-time link to make the administrator:", err=True)
         typer.echo(url + link)
-    return Child("web", ["rimscreen.web", str(listener.fileno()), str(processes)], listener)
+    return [Child("web", ["rimscreen.web", str(listener.fileno())], listener) for _ in range(processes)]
 
 
 def workers(programme: Programme, processes: int | None, at_most: int | None = None) -> Child:

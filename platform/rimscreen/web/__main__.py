@@ -1,23 +1,16 @@
-"""The web process that `rimscreen serve` and `rimscreen web` start: gunicorn, on the parent's socket."""
+"""One web process of `rimscreen serve` or `rimscreen web`, on the parent's socket."""
 
+import gc
+import socket
 import sys
 
-from gunicorn.app.wsgiapp import run
-
 from rimscreen.serving.processes import start_as_child
+from rimscreen.web.app import create_app
+from rimscreen.web.server import Server
 
-descriptor, processes = sys.argv[1:]
 start_as_child()
-sys.argv[1:] = [
-    "--config=python:rimscreen.web.hooks",  # and so not any gunicorn.conf.py in the current folder
-    f"--bind=fd://{descriptor}",
-    f"--workers={processes}",
-    "--threads=8",
-    "--timeout=120",
-    "--graceful-timeout=20",
-    "--limit-request-field_size=32768",  # a file's name comes in a header
-    "--log-level=error",  # its warnings quote faulty requests
-    "--no-control-socket",
-    "rimscreen.web.app:create_app()",
-]
-run()
+server = Server(create_app(), socket.socket(fileno=int(sys.argv[1])))
+gc.freeze()  # or a long list would make the collector walk through all that has been imported
+# A thread waits this long for its turn after each query, while another takes in photographs.
+sys.setswitchinterval(0.0005)
+server.serve()

@@ -14,12 +14,21 @@ from rimscreen.core.entry import Entry
 from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.problems import Problem
 from rimscreen.intake import batches, parcels, queries
-from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_KEY_LENGTH, MAX_NAME_LENGTH, MAX_PARCEL_BYTES
+from rimscreen.intake.limits import (
+    MAX_ARCHIVE_BYTES,
+    MAX_IDENTIFIER_LENGTH,
+    MAX_KEY_LENGTH,
+    MAX_NAME_LENGTH,
+    MAX_PARCEL_BYTES,
+)
+from rimscreen.intake.names import is_archive
+from rimscreen.intake.receipts import check_open
 from rimscreen.intake.reception import Reception, Sent
 from rimscreen.records.tables.intake import Batch
 from rimscreen.views.receipts import BatchView, LineView, present_batch, present_batches, present_line
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen_models.limits import MAX_BYTES
 
 blueprint = APIBlueprint("intake_api", __name__, tag="Intake")
 
@@ -78,6 +87,18 @@ def _lift_the_size_limit(endpoint: str | None, _: object) -> None:
         request.max_content_length = MAX_PARCEL_BYTES
 
 
+def expect_body() -> int | None:
+    """For an upload whose body is still arriving: keeps its batch open, and gives the most it may bring."""
+    if request.endpoint not in ("intake_api.send_file", "intake_api.send_manifest", "intake_api.send_parcel"):
+        return None
+    batch = find_batch((request.view_args or {})["batch_id"])
+    check_open(batch)
+    batches.keep_open(current.programme().database, batch)
+    if request.endpoint == "intake_api.send_parcel":
+        return MAX_PARCEL_BYTES
+    return MAX_ARCHIVE_BYTES if is_archive(_file_name()) else MAX_BYTES
+
+
 def _reception(batch_id: int) -> Reception:
     return Reception(current.programme(), current.user(), find_batch(batch_id))
 
@@ -89,12 +110,17 @@ def _key() -> str | None:
     return key
 
 
-def _sent(default_name: str = "") -> Sent:
+def _file_name() -> str:
     # WSGI reads headers as Latin-1, and curl sends a name as it is typed.
-    name = unquote(request.headers.get("File-Name", default_name).encode("latin-1"))
+    return unquote(request.headers.get("File-Name", "").encode("latin-1"))
+
+
+def _sent(default_name: str = "") -> Sent:
+    name = _file_name() or default_name
     if not name or request.mimetype.startswith("multipart/"):
         raise Problem("Send the file's bytes as the body, and its name in the File-Name header.")
-    return Sent.of(name, request.stream, request.content_length, _key())
+    # The server has the whole body by now, and this is its own file, in which a ZIP's reader can seek.
+    return Sent.of(name, request.input_stream, request.content_length, _key())
 
 
 @blueprint.post("/batches")
