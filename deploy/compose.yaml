@@ -58,6 +58,7 @@ services:
     volumes: ["certificates:/caddy"]
     environment:
       RIMSCREEN_URL: *url
+      RIMSCREEN_HOST: ${RIMSCREEN_HOST:-localhost}
       RIMSCREEN_TLS: ${RIMSCREEN_TLS:?run deploy/configure}
     healthcheck:
       <<: *timing

@@ -4,10 +4,13 @@ import json
 import os
 import re
 import shutil
+import socket
+import ssl
 import stat
 import subprocess
 import sys
 from collections import defaultdict
+from contextlib import ExitStack
 from urllib.parse import quote
 from zipfile import ZIP_STORED
 
@@ -99,6 +102,31 @@ def test_the_settings_that_compose_gives_are_valid(deploy, monkeypatch):
         monkeypatch.setenv(name, value)
     settings = Settings()
     assert (settings.base_url, settings.proxies, settings.s3_url.host) == ("https://localhost", 1, "objects")
+
+
+def test_the_proxy_answers_at_an_ip_address(deploy):
+    """As behind Docker's published ports, the address that browsers use is not the proxy's own."""
+    (deploy / ".env").unlink()
+    assert subprocess.run([deploy / "configure", "127.0.0.2", "you@example.org"]).returncode == 2
+    subprocess.run([deploy / "configure", "127.0.0.2", "internal"], check=True)
+    port = free_port()
+    edit(deploy / ".env", {"https://127.0.0.2": f"https://127.0.0.2:{port}"})
+    addresses = f"admin off\ndefault_bind 127.0.0.1\nhttp_port {free_port()}"
+    edit(deploy / "Caddyfile", {"admin off": addresses, ":2020": f":{free_port()}"})
+
+    def handshake():
+        trusting = ssl.create_default_context(
+            cafile=deploy / ".local/share/caddy/pki/authorities/local/root.crt"
+        )
+        with (
+            socket.create_connection(("127.0.0.1", port)) as plain,
+            trusting.wrap_socket(plain, server_hostname="127.0.0.2") as secure,
+        ):
+            return secure.getpeercert()
+
+    with ExitStack() as running:
+        start(running, deploy, "caddy", "run", **services_in(deploy)["proxy"]["environment"])
+        assert eventually(handshake)["subjectAltName"] == (("IP Address", "127.0.0.2"),)
 
 
 @embedded
