@@ -5,13 +5,15 @@ import json
 import socket
 import tempfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 
 import pytest
 import requests
 
+from rimscreen.core import database
 from rimscreen.core.database import now
+from rimscreen.core.turns import next_in_line
 from rimscreen.intake.limits import MAX_ARCHIVE_BYTES
 from rimscreen.records.tables.intake import Batch
 from rimscreen.web import bodies, server
@@ -136,3 +138,28 @@ def test_a_batch_is_not_idle_while_a_zip_arrives(running, clinic, admin, files, 
 
     assert client.getresponse().status == 201
     assert admin.receipt(1)["x.zip/a.jpg"]["status"] == "accepted"
+
+
+def test_a_writer_that_waits_goes_before_one_that_comes_back(clinic, monkeypatch):
+    order, waiting = [], threading.Event()
+
+    @contextmanager
+    def noted(file):
+        with next_in_line(file):
+            waiting.set()
+            yield
+
+    def write(who):
+        with clinic.database.write() as db:
+            db.connection()
+            order.append(who)
+
+    with clinic.database.write() as db:
+        db.connection()
+        monkeypatch.setattr(database, "next_in_line", noted)
+        grader = threading.Thread(target=write, args=["grader"])
+        grader.start()
+        waiting.wait()
+    write("upload")
+    grader.join()
+    assert order == ["grader", "upload"]

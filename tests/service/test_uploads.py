@@ -4,13 +4,10 @@ import csv
 import io
 import struct
 import zipfile
-from datetime import timedelta
 
 from PIL import ExifTags, Image
 
-from rimscreen.core.database import now
-from rimscreen.intake import limits, reception
-from rimscreen.intake.batches import sweep_batches
+from rimscreen.intake import limits
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.studies import Photograph, Round, Study
@@ -257,24 +254,6 @@ def test_too_many_pixels_or_files_are_refused_with_no_worker(clinic, admin):
     assert "limit" in admin.send(batch_id, "x.zip", zipped({"a": "a", "b": "b"})).json["reason"]
     assert admin.send(batch_id, "a.jpg", fundus()).status_code == 201
     assert "150,000 files" in admin.send(batch_id, "b.jpg", fundus("R")).json["message"]
-
-
-@embedded
-def test_a_batch_is_not_idle_while_a_zip_arrives(clinic, admin, monkeypatch):
-    class SlowLine(io.BytesIO):
-        def readinto(self, buffer):
-            count = super().readinto(buffer)
-            if count:
-                clinic.set(Batch, active_at=now() - timedelta(hours=1))
-            else:
-                sweep_batches(clinic.database)
-            return count
-
-    monkeypatch.setattr(reception, "NOTE_ACTIVITY_EVERY", timedelta(0))
-    body = {"wsgi.input": SlowLine(zipped({"a.jpg": fundus()})), "wsgi.input_terminated": True}
-    path = f"batches/{admin.open_batch()}/files"
-    assert admin.api("POST", path, {"File-Name": "x.zip"}, environ_overrides=body).status_code == 201
-    assert len(clinic.rows(Photograph)) == 1
 
 
 @embedded

@@ -11,6 +11,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.settings import Settings
+from rimscreen.core.turns import next_in_line
 
 MAX_ID = 2**31 - 1
 SECONDS_A_WRITER_MAY_IDLE = 30
@@ -21,6 +22,10 @@ POSTGRESQL_TIMEOUTS = {
     "keepalives_interval": 5,
     "keepalives_count": 4,
 }
+TOO_LONG_TO_INDEX = "54000"  # PostgreSQL's code
+
+LockName = Literal["writers", "objects"]
+LOCKS: dict[LockName, int] = {"writers": 3, "objects": 4}  # migrations hold 1, and the trail's sealers 2
 
 
 def now() -> datetime:
@@ -117,10 +122,14 @@ class Database:
         return Session(self.engine, autoflush=False)
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
-        """One transaction. Keep it short and never nest it: on SQLite it shuts out all other writers."""
+    def write(self, *, alone: bool = False) -> Iterator[Session]:
+        """One transaction. Keep it short and never nest it: on SQLite it shuts out all other writers.
+
+        With `alone` it does so on PostgreSQL too: any other has either ended before it, or begins after it.
+        """
+        writer = self.writer.execution_options(alone=True) if alone else self.writer
         kinds: set[str] = set()
-        with Session(self.writer, expire_on_commit=False, info={"wake": kinds}) as db, db.begin():
+        with Session(writer, expire_on_commit=False, info={"wake": kinds}) as db, db.begin():
             yield db
         for kind in kinds:
             self.wake(kind)
@@ -148,6 +157,17 @@ def lock(db: Session, table: type[Row], *where: sa.ColumnElement[bool]) -> Seque
     return db.scalars(query.execution_options(populate_existing=True)).all()
 
 
+def lock_named(db: Session, name: LockName, *, alone: bool) -> None:
+    """Many transactions may hold it together, or one alone. On SQLite every writer is alone anyway."""
+    connection = db.connection()
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SELECT {_named_lock(name, alone)}")
+
+
+def _named_lock(name: LockName, alone: bool) -> str:
+    return f"pg_advisory_xact_lock{'' if alone else '_shared'}({LOCKS[name]})"
+
+
 def _set_up_sqlite(connection: SQLiteConnection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA secure_delete = ON")  # or an erased patient's name would stay in the file
@@ -158,7 +178,8 @@ def _set_up_sqlite(connection: SQLiteConnection, _: object) -> None:
 def _begin_sqlite(connection: sa.Connection) -> None:
     # A transaction that reads and then writes fails at once unless it took the lock at its start.
     if connection.get_execution_options().get("writes"):
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with next_in_line(str(connection.engine.url.database)):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
 def _set_up_postgresql(connection: Any, _: object) -> None:
@@ -168,13 +189,16 @@ def _set_up_postgresql(connection: Any, _: object) -> None:
 
 def _begin_postgresql(connection: sa.Connection) -> None:
     # Or a process that is paused, or cut off, would keep its locks for ever.
-    if connection.get_execution_options().get("writes"):
-        limit = f"'{SECONDS_A_WRITER_MAY_IDLE}s'"
-        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = {limit}")
+    options = connection.get_execution_options()
+    if options.get("writes"):
+        limit = f"set_config('idle_in_transaction_session_timeout', '{SECONDS_A_WRITER_MAY_IDLE}s', true)"
+        connection.exec_driver_sql(f"SELECT {limit}, {_named_lock('writers', options.get('alone', False))}")
 
 
 def _as_outage(fault: sa.engine.ExceptionContext) -> BaseException | None:
-    """A lost connection is an `OperationalError`, whatever reason the server gave."""
+    """An `OperationalError` is an outage: a lost connection always is one, and bad input never."""
+    if getattr(fault.original_exception, "sqlstate", None) == TOO_LONG_TO_INDEX:
+        return Problem("An id or a name is too long to keep.", code="too_long")
     if fault.is_disconnect and fault.sqlalchemy_exception and not fault.is_pre_ping:
         return sa.exc.OperationalError(None, None, fault.original_exception, connection_invalidated=True)
     return None

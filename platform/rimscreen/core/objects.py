@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, BinaryIO, Protocol, cast
 from urllib.parse import unquote
@@ -32,6 +33,11 @@ class Objects(Protocol):
         """An object too large to hold in memory."""
 
     def keys(self, folder: str = "") -> Iterator[str]: ...
+
+    def dated(self, folder: str) -> Iterator[tuple[str, datetime]]:
+        """Each key, with when it was last written."""
+
+    def has(self, key: str) -> bool: ...
 
     def delete(self, key: str) -> None:
         """It is no fault if the object is not there."""
@@ -92,6 +98,15 @@ class Folder:
             for path in (self.root / folder).rglob("*"):
                 if path.is_file() and path.suffix != ".partial":
                     yield path.relative_to(self.root).as_posix()
+
+    def dated(self, folder: str) -> Iterator[tuple[str, datetime]]:
+        for key in self.keys(folder):
+            with self._outages(), suppress(FileNotFoundError):
+                yield key, datetime.fromtimestamp((self.root / key).stat().st_mtime, UTC)
+
+    def has(self, key: str) -> bool:
+        with self._outages():
+            return (self.root / key).is_file()
 
     def _open(self, key: str) -> BinaryIO:
         self.root.stat()  # without its root, the store is out, and the file is not lost
@@ -154,10 +169,18 @@ class Bucket:
             yield from response.stream(CHUNK_BYTES)
 
     def keys(self, folder: str = "") -> Iterator[str]:
+        return (key for key, _ in self.dated(folder))
+
+    def dated(self, folder: str) -> Iterator[tuple[str, datetime]]:
         prefix = folder and f"{folder}/"
         with self._outages():
             for found in self.client.list_objects(bucket_name=self.name, prefix=prefix, recursive=True):
-                yield found.object_name
+                yield found.object_name, found.last_modified
+
+    def has(self, key: str) -> bool:
+        with suppress(NotFound), self._outages():
+            return bool(self.client.stat_object(bucket_name=self.name, object_name=key))
+        return False
 
     def delete(self, key: str) -> None:
         with self._outages():

@@ -107,8 +107,6 @@ class Reception:
                     receipt.add(line)
                     if match and not is_clutter(line.file):
                         manifest_rows.tick_off(match, line)
-        if any(line.photograph_id for line in receipt.lines):
-            self.programme.broker.wake_workers()
         return receipt.lines
 
     def _store(self, sent: Sent, arrival: Arrival) -> Line:

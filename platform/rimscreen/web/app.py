@@ -21,6 +21,7 @@ from rimscreen.web import current, routes
 from rimscreen.web.access import check_access, public, requires
 from rimscreen.web.errors import handle_errors
 from rimscreen.web.forms import handle_forms
+from rimscreen.web.json_reader import JsonReader
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -51,6 +52,7 @@ def create_app(programme: Programme | None = None) -> APIFlask:
         spec_path="/api/v1/openapi.json",
         docs_path=None,
     )
+    app.json = JsonReader(app)
     with programme.database.read() as db:
         app.secret_key = db.scalars(sa.select(SigningKey.secret)).one()
     app.config.update(

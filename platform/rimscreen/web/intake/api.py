@@ -74,7 +74,6 @@ def retry(batch_id: int) -> int:
     batch = find_batch(batch_id)
     with current.transaction() as db:
         count = batches.retry_batch(db, current.user(), batch.id)
-    current.programme().broker.wake_workers()
     return count
 
 
