@@ -47,7 +47,17 @@ DEADLINE = timedelta(days=7)
 TRIAGE_RISK = 0.01
 
 TABLES = (
-    *("sites", "users", "memberships", "protocols", "patients", "batches", "studies", "photographs"),
+    *(
+        "registers",
+        "sites",
+        "users",
+        "memberships",
+        "protocols",
+        "patients",
+        "batches",
+        "studies",
+        "photographs",
+    ),
     *("receipt_lines", "placements", "jobs", "analyses", "rounds", "gradings", "reviews", "grades"),
     *("eye_grades", "decisions", "flags"),
 )
@@ -196,7 +206,11 @@ class Simulation:
     def add_people(self):
         began = stamp(self.start)
         self.sites = dict(self.writer.db.execute(sa.text("SELECT name, id FROM sites")).all())
-        self.sites |= {name: self.add("sites", began, name=name) for name in SITES if name not in self.sites}
+        for name in SITES:
+            if name not in self.sites:
+                self.sites[name] = self.add(
+                    "sites", began, name=name, register_id=self.add("registers", began)
+                )
         self.users = {}
         for name in (*SKILL, *SENIORS, "uploader-1"):
             self.users[name] = self.add("users", began, name=name, role=name.split("-")[0])
@@ -233,6 +247,7 @@ class Simulation:
             site_id=self.sites[site],
             issuer="",
             identifier=identifier,
+            key=identifier.lower(),
             name=f"Patient {identifier}",
             folded_name=f"patient {identifier.lower()}",
             birth_date=str(received.date() - timedelta(days=365.25 * self.random.triangular(35, 98, 62))),
@@ -302,6 +317,7 @@ class Simulation:
             photograph_id=photograph_id,
             sha256=sha256,
             patient_identifier=identifier,
+            patient_key=identifier and identifier.lower(),
             issuer="",
             held=held.model_dump_json() if held else None,
         )

@@ -9,21 +9,24 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts import tokens
 from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.queries import user_named
-from rimscreen.accounts.tables import DEFAULT_SITE, Role, Site, Token, User
+from rimscreen.accounts.registers import lock_registers
+from rimscreen.accounts.tables import DEFAULT_SITE, Register, Role, Site, Token, User
 from rimscreen.core.problems import Conflict, NotFound, Problem
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MAX_NAME_LENGTH = 64
 
 
-def add_site(db: Session, actor: Actor, name: str) -> Site:
+def add_site(db: Session, actor: Actor, name: str, register_of: str | None = None) -> Site:
+    """It shares the register of the site called `register_of`, or else has its own."""
     name = _checked_name(name)
     if db.scalar(sa.select(Site).where(Site.name == name)):
         raise Conflict(f"There is already a site called {name}.")
-    site = Site(name=name)
+    shared = lock_registers(db, [_sites_named(db, [register_of])[0].id]) if register_of else []
+    site = Site(name=name, register=shared[0] if shared else Register())
     db.add(site)
     db.flush()
-    record(db, actor, "site_added", site_id=site.id)
+    record(db, actor, "site_added", site_id=site.id, register_id=site.register_id)
     return site
 
 

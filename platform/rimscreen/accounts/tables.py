@@ -12,10 +12,19 @@ Role = Literal["uploader", "grader", "senior", "manager", "admin"]
 TokenKind = Literal["api", "login", "invitation", "first_run"]
 
 
+class Register(Table):
+    """One numbering of patients, which one site or several use."""
+
+    __tablename__ = "registers"
+
+
 class Site(Table):
     __tablename__ = "sites"
 
     name: Mapped[str] = mapped_column(unique=True)
+    register_id: Mapped[int] = mapped_column(ForeignKey("registers.id"))
+
+    register: Mapped[Register] = relationship()
 
 
 class User(Table):

@@ -46,10 +46,13 @@ EventKind = Literal[
     "eye_reported_absent",
     "mistake_reported",
     "mistake_settled",
+    "patient_edited",
     "patient_erased",
     "patient_viewed",
     "patients_merged",
+    "patients_parted",
     "photograph_moved",
+    "registers_joined",
     # review
     "corrections_exported",
     "eye_changed",

@@ -41,13 +41,19 @@ def link(name: str) -> None:
 
 
 @site_app.command("add")
-def add_site(name: str) -> None:
-    """Add a site."""
+def add_site(
+    name: str,
+    register: Annotated[
+        str | None, typer.Option(metavar="SITE", help="A site that gives patients the same ids as this one.")
+    ] = None,
+) -> None:
+    """Add a site. It numbers its own patients, unless it shares another site's register."""
     from rimscreen.accounts import actions
 
     with _transaction() as db:
-        actions.add_site(db, "command_line", name)
-    typer.echo(f"Added the site {name}.", err=True)
+        actions.add_site(db, "command_line", name, register)
+    numbering = f"shares the patient ids of {register}" if register else "has patient ids of its own"
+    typer.echo(f"Added the site {name}, which {numbering}.", err=True)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What becomes of a stored file: accepted, a duplicate, or held. The caller has locked its site."""
+"""What becomes of a stored file: accepted, a duplicate, or held. The caller has locked its register."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
+from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
 from rimscreen.intake import identity, manifest_rows
 from rimscreen.intake.arrivals import Arrival
@@ -26,7 +27,8 @@ def admit(
     """Fills in the file's line."""
     db = known.db
     line.sha256, line.fingerprint, line.issuer = arrival.sha256, arrival.fingerprint, arrival.issuer
-    earlier = _earlier_lines(db, arrival) if arrival.sha256 in known.digests else []
+    seen = arrival.sha256 in known.digests
+    earlier = _earlier_lines(db, arrival) if seen else []
     known.digests.add(arrival.sha256)
     # Sent just so before: whatever a manager has made of it since then stands.
     for twin in earlier:
@@ -34,13 +36,12 @@ def admit(
             _duplicate(db, batch, line, twin.photograph)
             return
 
-    original = find_photograph(db, arrival) if earlier else None
-    patient = known.patient(arrival)
+    original = (find_photograph(db, arrival) or _at_another_site(db, arrival)) if seen else None
     doubt = (match and manifest_rows.contest(db, user, match, line)) or arrival.contradiction
     if original:
-        doubt = doubt or identity.doubt_about_duplicate(db, original, arrival, patient)
+        doubt = doubt or identity.doubt_about_duplicate(known, original, arrival)
     else:
-        doubt = doubt or identity.doubt_about_new(known, arrival, patient)
+        doubt = doubt or identity.doubt_about_new(known, arrival)
     if doubt:
         line.status, line.reason, line.held = "held", doubt, arrival.model_dump(mode="json")
     elif original:
@@ -48,7 +49,7 @@ def admit(
     else:
         line.status, line.photograph = "accepted", _accept(known, user, batch, arrival)
         for held in earlier:
-            if held.status == "held" and held.patient_identifier == arrival.patient_identifier:
+            if held.status == "held" and held.patient_key == arrival.patient_key:
                 _supersede(db, user, held, line.photograph)
 
 
@@ -63,6 +64,11 @@ def add_photograph(db: Session, batch_id: int, arrival: Arrival, *, bulk: bool) 
         sha256=arrival.sha256,
         size=arrival.size,
         sop_instance_uid=arrival.sop_instance_uid,
+        series_instance_uid=arrival.series_instance_uid,
+        study_instance_uid=arrival.study_instance_uid,
+        accession_number=arrival.accession_number,
+        # It may have been held since before those were kept.
+        tags_unread=bool(arrival.sop_instance_uid and not arrival.study_instance_uid),
         camera=arrival.camera,
         taken_on=arrival.visit_date,
         jobs=[Job(bulk=bulk)],
@@ -77,6 +83,20 @@ def point_repeats_at(db: Session, held: Line, photograph_id: int | None, reason:
         site_id=held.site_id, sha256=held.sha256, fingerprint=held.fingerprint, status="duplicate"
     )
     db.execute(repeats.where(Line.id != held.id).values(photograph_id=photograph_id, reason=reason))
+
+
+def _at_another_site(db: Session, arrival: Arrival) -> Photograph | None:
+    """The same bytes, if both sites name a patient for them and share a register."""
+    if arrival.patient_identifier is None:
+        return None
+    return db.scalar(
+        sa.select(Photograph)
+        .join(Photograph.placement)
+        .join(Study, Study.id == Placement.study_id)
+        .where(Photograph.sha256 == arrival.sha256, Photograph.site_id.in_(sites_sharing(arrival.site_id)))
+        .where(Study.patient_id.is_not(None))
+        .order_by(Photograph.id)
+    )
 
 
 def _earlier_lines(db: Session, arrival: Arrival) -> Sequence[Line]:
@@ -98,6 +118,9 @@ def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | Non
     line.status, line.photograph = "duplicate", original
     if original is None:
         line.reason = STILL_HELD
+        return
+    if original.site_id != line.site_id:
+        line.reason = "Another site has already sent it, for the same patient."
         return
     # This batch finishes an upload that was cut off, so the study need not wait for that one to go idle.
     first = db.get_one(Batch, original.batch_id)

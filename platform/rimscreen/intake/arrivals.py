@@ -10,14 +10,16 @@ from typing import IO, BinaryIO, cast
 
 from PIL import ExifTags, Image
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.intake.patterns import Named
+from rimscreen.records.people import Person, disagreements
 from rimscreen.records.tables.intake import ManifestRow
-from rimscreen.records.tables.patients import folded
+from rimscreen.records.tables.patients import key_of
 from rimscreen.records.tables.studies import EyeSource
 from rimscreen_models import pictures
-from rimscreen_models.dicom import Header, read_header
+from rimscreen_models.dicom import Header, Sex, read_header
 from rimscreen_models.limits import check_bytes, check_pixels
 from rimscreen_models.results import Eye
 
@@ -25,6 +27,10 @@ CHUNK = 1 << 20
 LONGEST_CAMERA = 100
 PLACEHOLDER = re.compile(r"0+|[\W_]+|anon|anonymous|anonymi[sz]ed|unknown|none|null|n/?a|test", re.IGNORECASE)
 SOURCES = {"dicom": "the DICOM tags", "manifest": "the manifest", "name": "the file's name"}
+FINGERPRINTED = (
+    *("site_id", "sha256", "size", "eye", "issuer", "patient_identifier", "patient_name", "birth_date"),
+    *("visit_date", "sop_instance_uid"),
+)
 
 
 class Arrival(BaseModel):
@@ -38,17 +44,31 @@ class Arrival(BaseModel):
     issuer: str = ""
     patient_identifier: str | None = None
     patient_name: str | None = None
+    name_components: str | None = None
     birth_date: date | None = None
+    sex: Sex | None = None
     visit_date: date | None = None
     sop_instance_uid: str | None = None
+    series_instance_uid: str | None = None
+    study_instance_uid: str | None = None
+    accession_number: str | None = None
     camera: str | None = None
     contradiction: str | None = None  # holds the file
     remark: str | None = None  # only goes on the receipt
 
     @property
     def fingerprint(self) -> str:
-        said = self.model_dump_json(exclude={"contradiction", "remark", "eye_source", "camera"})
+        """Receipt lines keep it, so these fields and their order can never change."""
+        said = to_json({field: getattr(self, field) for field in FINGERPRINTED}).decode()
         return hashlib.sha256(f"{said} {bool(self.contradiction)}".encode()).hexdigest()
+
+    @property
+    def patient_key(self) -> str | None:
+        return key_of(self.patient_identifier)
+
+    @property
+    def person(self) -> Person:
+        return Person(self.issuer, self.patient_name, self.name_components, self.birth_date, self.sex)
 
     def add_name(self, named: Named) -> None:
         self._add(named, "name", named.fault)
@@ -60,20 +80,26 @@ class Arrival(BaseModel):
 
     def add_header(self, header: Header) -> None:
         self.sop_instance_uid, self.camera = header.sop_instance_uid, header.camera or self.camera
+        self.series_instance_uid, self.study_instance_uid = (
+            header.series_instance_uid,
+            header.study_instance_uid,
+        )
+        self.accession_number = header.accession_number
         if self.patient_identifier and PLACEHOLDER.fullmatch(header.patient_id or ""):
             # An anonymised export, with the real id beside it.
             self._add(Named(None, header.eye, header.visit_date), "dicom", header.eye_conflict)
             return
-        if differ(self.birth_date, header.birth_date) or names_differ(self.patient_name, header.patient_name):
+        if disagreements(self.person, person_in(header)):
             self.contradiction = "The DICOM tags give another name or birth date than the manifest does."
         self._add(Named(header.patient_id, header.eye, header.visit_date), "dicom", header.eye_conflict)
         self.issuer = header.issuer or ""
         self.patient_name = header.patient_name or self.patient_name
         self.birth_date = header.birth_date or self.birth_date
+        self.name_components, self.sex = header.name_components, header.sex
 
     def _add(self, said: Named | ManifestRow, source: EyeSource, fault: str | None) -> None:
         where = SOURCES[source]
-        if differ(self.patient_identifier, said.patient_identifier):
+        if differ(self.patient_key, key_of(said.patient_identifier)):
             fault = f"There is another patient id in {where} than was given for the file elsewhere."
         if differ(self.eye, said.eye):
             self.remark = f"The eye is taken from {where}, though the other eye was given elsewhere."
@@ -90,9 +116,10 @@ def differ(known: object, stated: object) -> bool:
     return bool(known and stated and known != stated)
 
 
-def names_differ(known: str | None, stated: str | None) -> bool:
-    """Order, case, accents and punctuation vary between a camera and a list."""
-    return differ(*(set(re.findall(r"\w+", folded(name or ""))) for name in (known, stated)))
+def person_in(header: Header) -> Person:
+    return Person(
+        header.issuer or "", header.patient_name, header.name_components, header.birth_date, header.sex
+    )
 
 
 @contextmanager

@@ -1,18 +1,21 @@
 """What the sites already know that bears on a few arriving files.
 
 It is read once for them all, and kept up to date as each is admitted. So new photographs need no query of
-their own, and their rows are inserted together. The caller has locked the sites.
+their own, and their rows are inserted together. The caller has locked their registers.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.registers import registers_by_site
 from rimscreen.core.database import storable
 from rimscreen.intake.arrivals import Arrival
-from rimscreen.records.register import study_for, surviving
+from rimscreen.records.people import fill_in
+from rimscreen.records.register import record_meant, study_for, surviving
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Study
@@ -30,45 +33,47 @@ class Known:
             self.uids.update(
                 db.execute(sa.select(Photograph.site_id, Photograph.sop_instance_uid).where(whole))
             )
-        self._patients: dict[tuple[int, str | None, str | None], Patient] = {}
+        self._registers = registers_by_site(db)
+        self._records: dict[tuple[int, str | None], list[Patient]] = defaultdict(list)
         self._visits: set[tuple[int, date | None]] = set()
-        self._studies: dict[tuple[Patient, date | None], Study] = {}
-        if identifiers := {one.patient_identifier for one in arrivals} - {None}:
-            named = Patient.site_id.in_({one.site_id for one in arrivals}) & Patient.identifier.in_(
-                identifiers
-            )
+        self._studies: dict[tuple[int, Patient, date | None], Study] = {}
+        if keys := {one.patient_key for one in arrivals} - {None}:
+            registers = {self._registers[one.site_id] for one in arrivals}
+            sites = [site_id for site_id, register_id in self._registers.items() if register_id in registers]
             for patient, visit_date in db.execute(
                 sa.select(Patient, Study.visit_date)
                 .outerjoin(Study, Study.patient_id == Patient.id)
-                .where(named)
+                .where(Patient.key.in_(keys), Patient.site_id.in_(sites), Patient.erased_at.is_(None))
+                .order_by(Patient.id)
             ):
-                self._patients[_key(patient.site_id, patient.issuer, patient.identifier)] = patient
+                if patient not in (records := self._records[self._registers[patient.site_id], patient.key]):
+                    records.append(patient)
                 self._visits.add((patient.id, visit_date))
 
-    def patient(self, arrival: Arrival) -> Patient | None:
-        return self._patients.get(_key(arrival.site_id, arrival.issuer, arrival.patient_identifier))
+    def records(self, arrival: Arrival) -> list[Patient]:
+        """Those with its id in its site's register, merged or not."""
+        return self._records[self._registers[arrival.site_id], arrival.patient_key]
 
     def register(self, arrival: Arrival) -> Study:
-        """The study for a new photograph. Its patient and study are added if they are new too."""
+        """The study for a new photograph that is in no doubt. Its patient and study are added if new too."""
         site_id, visit_date = arrival.site_id, arrival.visit_date
         self.uids.add((site_id, storable(arrival.sop_instance_uid)))
         if not arrival.patient_identifier:
             return self._add_study(arrival, None)
-        stated = self.patient(arrival) or Patient(
-            site_id=site_id, issuer=arrival.issuer, identifier=arrival.patient_identifier
-        )
-        self._patients[_key(site_id, arrival.issuer, arrival.patient_identifier)] = stated
-        stated.name = stated.name or arrival.patient_name
-        stated.birth_date = stated.birth_date or arrival.birth_date
+        if not (records := self.records(arrival)):
+            records.append(Patient(site_id=site_id, identifier=arrival.patient_identifier))
+        stated = record_meant(self.db, records, arrival.person)
+        assert stated
+        fill_in(stated, arrival.person)
         patient = surviving(self.db, stated)
-        if (patient, visit_date) not in self._studies:
+        if (site_id, patient, visit_date) not in self._studies:
             may_be_there = patient is not stated or (patient.id, visit_date) in self._visits
-            self._studies[patient, visit_date] = (
+            self._studies[site_id, patient, visit_date] = (
                 study_for(self.db, site_id, patient, visit_date)
                 if may_be_there
                 else self._add_study(arrival, patient)
             )
-        return self._studies[patient, visit_date]
+        return self._studies[site_id, patient, visit_date]
 
     def _add_study(self, arrival: Arrival, patient: Patient | None) -> Study:
         study = Study(
@@ -76,7 +81,3 @@ class Known:
         )
         self.db.add(study)
         return study
-
-
-def _key(site_id: int, issuer: str, identifier: str | None) -> tuple[int, str | None, str | None]:
-    return site_id, storable(issuer), storable(identifier)

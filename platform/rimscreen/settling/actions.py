@@ -1,6 +1,5 @@
 """Settling whose photograph is whose. Each change is recorded so that it can be undone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -8,8 +7,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
-from rimscreen.accounts.tables import Site, User
-from rimscreen.core.database import lock
+from rimscreen.accounts.registers import lock_registers
+from rimscreen.accounts.tables import User
 from rimscreen.core.problems import Conflict, Problem
 from rimscreen.intake import actions as intake
 from rimscreen.intake.arrivals import Arrival
@@ -78,7 +77,7 @@ def discard_held(db: Session, user: User, line: Line) -> int:
 
 
 def move_photograph(db: Session, user: User, photograph: Photograph, destination: Destination) -> int:
-    lock(db, Site, Site.id == photograph.site_id)
+    lock_registers(db, [photograph.site_id])
     old = placement_of(db, photograph.id)
     if old is None or photograph.erased:
         raise Conflict("The photograph is in no study.")
@@ -110,8 +109,8 @@ def merge_patients(
     for study in lock_studies(db, Study.patient_id.in_([patient.id, kept.id])):
         if study.patient_id != patient.id or study.state == "empty":
             continue
-        if register.study_on(db, kept, study.visit_date):
-            target = register.study_for(db, patient.site_id, kept, study.visit_date)
+        if register.study_on(db, study.site_id, kept, study.visit_date):
+            target = register.study_for(db, study.site_id, kept, study.visit_date)
             for old in placements_in(db, study.id):
                 mover.move(old.photograph_id, target, old.eye, old.eye_source)
         else:
@@ -123,7 +122,7 @@ def merge_patients(
 
 
 def _lock_held(db: Session, line: Line) -> Arrival:
-    lock(db, Site, Site.id == line.site_id)
+    lock_registers(db, [line.site_id])
     db.refresh(line)
     if line.status != "held":
         raise Conflict("The file is no longer held.")
@@ -155,9 +154,8 @@ def _study_at(db: Session, site_id: int, destination: Destination, arrival: Arri
 def _patient_called(
     db: Session, site_id: int, identifier: str, issuer: str | None, other_than: int = 0
 ) -> Patient | None:
-    query = sa.select(Patient).filter_by(site_id=site_id, identifier=identifier, erased_at=None)
-    found: Sequence[Patient] = db.scalars(query.where(Patient.id != other_than)).all()
-    if issuer is not None:
+    found = [one for one in register.records_called(db, site_id, identifier) if one.id != other_than]
+    if issuer is not None and len(found) > 1:
         # The site's own ids have an empty issuer, which a form cannot tell from none.
         found = [one for one in found if issuer in (one.issuer, one.issuer or one.site.name)]
     if len({register.surviving(db, one).id for one in found}) > 1:

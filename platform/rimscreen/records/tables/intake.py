@@ -6,6 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import Table, now
+from rimscreen.records.tables.patients import NamesPatient
 from rimscreen.records.tables.studies import Photograph
 from rimscreen_models.results import Eye
 
@@ -14,13 +15,12 @@ LineStatus = Literal["accepted", "duplicate", "refused", "held", "skipped"]
 LineKind = Literal["file", "archive", "manifest"]
 
 
-class Batch(Table):
+class Batch(NamesPatient, Table):
     __tablename__ = "batches"
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
     uploader_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
-    # What the uploader said of every file in it.
-    patient_identifier: Mapped[str | None]
+    # What the uploader said of every file in it, with the patient's id.
     visit_date: Mapped[date | None]
     pattern: Mapped[str | None]
     manifests: Mapped[int] = mapped_column(default=0)
@@ -35,7 +35,7 @@ class Batch(Table):
     uploader: Mapped[User] = relationship()
 
 
-class Line(Table):
+class Line(NamesPatient, Table):
     """One file's line on its batch's receipt."""
 
     __tablename__ = "receipt_lines"
@@ -55,16 +55,14 @@ class Line(Table):
     photograph_id: Mapped[int | None] = mapped_column(ForeignKey("photographs.id"), index=True)
     sha256: Mapped[str | None] = mapped_column(index=True)  # if it was stored
     fingerprint: Mapped[str | None]  # of its bytes and all that was said of it
-    # Whom it was said to show. The issuer is none if the file was not read.
-    patient_identifier: Mapped[str | None] = mapped_column(index=True)
-    issuer: Mapped[str | None]
+    issuer: Mapped[str | None]  # of the patient id; none if the file was not read
     # A held file is stored, but is no photograph until a person settles it. This is its `Arrival`.
     held: Mapped[dict[str, Any] | None]
 
     photograph: Mapped[Photograph | None] = relationship()
 
 
-class ManifestRow(Table):
+class ManifestRow(NamesPatient, Table):
     __tablename__ = "manifest_rows"
     __table_args__ = (Index(None, "batch_id", "base_name", "folder_name"), Index(None, "batch_id", "id"))
 
@@ -76,7 +74,6 @@ class ManifestRow(Table):
     # The last two parts of `file`, in lower case, to look it up by.
     base_name: Mapped[str]
     folder_name: Mapped[str]
-    patient_identifier: Mapped[str | None] = mapped_column(index=True)
     patient_name: Mapped[str | None]
     birth_date: Mapped[date | None]
     visit_date: Mapped[date | None]

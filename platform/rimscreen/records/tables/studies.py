@@ -1,7 +1,7 @@
 from datetime import date, datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, false, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from rimscreen.accounts.tables import Site
@@ -23,13 +23,21 @@ class Photograph(Table):
     """Two sites that send the same bytes share the object, but each has its own row."""
 
     __tablename__ = "photographs"
-    __table_args__ = (UniqueConstraint("sha256", "site_id"),)
+    __table_args__ = (
+        UniqueConstraint("sha256", "site_id"),
+        partial_index("tags_unread", where="tags_unread"),
+    )
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"))
     batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id"), index=True)  # its study waits for it
     sha256: Mapped[str]
     size: Mapped[int]
     sop_instance_uid: Mapped[str | None] = mapped_column(index=True)
+    series_instance_uid: Mapped[str | None]
+    study_instance_uid: Mapped[str | None]
+    accession_number: Mapped[str | None]
+    # A DICOM file that came before those three were kept, until a sweep has read them from the store.
+    tags_unread: Mapped[bool] = mapped_column(default=False, server_default=false())
     camera: Mapped[str | None]
     refusal: Mapped[str | None]  # why a worker could not decode it
     taken_on: Mapped[date | None]  # as it was stated; for a retake, later than its study's date
@@ -82,7 +90,7 @@ class Round(Table):
 class Study(Table):
     __tablename__ = "studies"
     __table_args__ = (
-        UniqueConstraint("patient_id", "visit_date"),
+        UniqueConstraint("patient_id", "visit_date", "site_id"),
         Index(None, "outcome"),
         partial_index("state", where="state = 'analysing'"),
         partial_index("retake_of_id", where="retake_of_id IS NOT NULL"),
