@@ -11,9 +11,9 @@ from rimscreen.accounts.tables import User
 from rimscreen.intake import identity, manifest_rows
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.known import Known
-from rimscreen.pathway import jobs
+from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.placing import refresh
-from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 
@@ -71,7 +71,7 @@ def add_photograph(db: Session, batch_id: int, arrival: Arrival, *, bulk: bool) 
         tags_unread=bool(arrival.sop_instance_uid and not arrival.study_instance_uid),
         camera=arrival.camera,
         taken_on=arrival.visit_date,
-        jobs=[Job(bulk=bulk)],
+        jobs=[AnalysisJob(bulk=bulk)],
     )
     db.add(photograph)
     return photograph
@@ -127,7 +127,9 @@ def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | Non
     if first.closed_at is None:
         original.batch_id = batch.id
     if first.cancelled:
-        jobs.retry(db, (Job.photograph_id == original.id) & Job.rescore_id.is_(None))
+        analysis_jobs.resume(
+            db, (AnalysisJob.photograph_id == original.id) & AnalysisJob.rescore_id.is_(None)
+        )
 
 
 def _supersede(db: Session, user: User, held: Line, photograph: Photograph) -> None:

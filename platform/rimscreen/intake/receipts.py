@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
-from rimscreen.accounts.tables import Site, User
+from rimscreen.accounts.registers import lock_registers
+from rimscreen.accounts.tables import User
 from rimscreen.core.database import Database, lock, now, storable
 from rimscreen.core.problems import Conflict
 from rimscreen.intake import limits
@@ -16,8 +17,8 @@ from rimscreen.records.tables.intake import Batch, Line
 
 class Writing:
     def __init__(self, db: Session, offered: Sequence[Line]) -> None:
-        # One request at a time for each site, so that two uploads cannot both add a patient or photograph.
-        lock(db, Site, Site.id.in_({line.site_id for line in offered}))
+        # One request at a time for each register, so that two cannot both add a patient or photograph.
+        lock_registers(db, {line.site_id for line in offered})
         (self.batch,) = lock(db, Batch, Batch.id == offered[0].batch_id)
         self.db = db
         self.lines: list[Line] = []  # for each one offered: itself, or the one that it repeats

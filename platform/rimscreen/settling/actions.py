@@ -14,12 +14,12 @@ from rimscreen.intake import actions as intake
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.batches import check_visit
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
-from rimscreen.pathway import jobs
+from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.mistakes import settle_mistake
 from rimscreen.pathway.placing import lock_studies, placement_of, placements_in
 from rimscreen.records import register
 from rimscreen.records.moves import Moves
-from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
@@ -54,7 +54,7 @@ def accept_held(db: Session, user: User, line: Line, destination: Destination | 
     was_placed = placement_of(db, photograph.id)
     eye = _eye(destination.eye, arrival.eye, arrival.eye_source)
     if was_placed is None:
-        jobs.revive(db, Job.photograph_id == photograph.id)
+        analysis_jobs.revive(db, AnalysisJob.photograph_id == photograph.id)
         photograph.taken_on = destination.visit_date
     elif eye[0] is None:
         eye = was_placed.eye, was_placed.eye_source

@@ -8,13 +8,14 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session, aliased
 
 from rimscreen.accounts.events import record
+from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import lock, now
 from rimscreen.core.jobs import UNFINISHED
 from rimscreen.core.keys import PictureSize, original_key, picture_key
 from rimscreen.core.problems import Conflict
 from rimscreen.core.programme import Programme
-from rimscreen.records.register import lock_patient
+from rimscreen.records.register import lock_patient, with_merged
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.changes import Change, Disposal, Mistake
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
@@ -30,21 +31,13 @@ DISPOSE_UNTIL = timedelta(minutes=5)
 def erase_patient(db: Session, user: User, patient: Patient) -> None:
     """Call `dispose` after the commit."""
     lock_patient(db, patient)
-    patients = [patient]
-    for one in patients:  # and those merged into them, and so on
-        patients += db.scalars(sa.select(Patient).filter_by(merged_into_id=one.id))
-    named = (Line.site_id == patient.site_id) & sa.or_(
-        *(
-            (Line.patient_identifier == one.identifier)
-            & (sa.func.coalesce(Line.issuer, one.issuer) == one.issuer)
-            for one in patients
-        )
-    )
+    patients = with_merged(db, patient)
+    named = _naming(Line, patients)
     their_studies = Study.patient_id.in_([one.id for one in patients])
     photographs = db.scalars(sa.select(Photograph).where(_last_placed_in(their_studies))).all()
     photograph_ids = [photograph.id for photograph in photographs]
     digests = {photograph.sha256 for photograph in photographs}
-    theirs = named | (Line.site_id == patient.site_id) & Line.sha256.in_(digests)
+    theirs = named | Line.site_id.in_(sites_sharing(patient.site_id)) & Line.sha256.in_(digests)
     if db.scalar(sa.select(Line.id).where(theirs, Line.status == "held").limit(1)):
         raise Conflict("Files of this patient are held, and may be someone else's. Settle them first.")
 
@@ -72,10 +65,11 @@ def erase_patient(db: Session, user: User, patient: Patient) -> None:
         mistake.note, mistake.settled_at = None, mistake.settled_at or now()
     for photograph in photographs:
         photograph.sha256, photograph.sop_instance_uid = f"erased-{photograph.id}", None
-        photograph.erased = True
+        photograph.series_instance_uid = photograph.study_instance_uid = photograph.accession_number = None
+        photograph.erased, photograph.tags_unread = True, False
     for one in patients:
         one.issuer, one.identifier, one.name, one.birth_date = ERASED, f"erased-{one.id}", None, None
-        one.erased_at = now()
+        one.name_components, one.sex, one.erased_at = None, None, now()
     db.add_all(Disposal(sha256=digest) for digest in digests)
     record(db, user, "patient_erased", patient_id=patient.id, study_ids=[study.id for study in studies])
 
@@ -123,15 +117,19 @@ def _leftovers(
 
 def _erase_batches(db: Session, patients: list[Patient]) -> None:
     """The id as it was given on an upload form, or in a manifest's row for which no file came."""
-    site_id, identifiers = patients[0].site_id, [patient.identifier for patient in patients]
-    given = (Batch.site_id == site_id) & Batch.patient_identifier.in_(identifiers)
-    db.execute(sa.update(Batch).where(given).values(patient_identifier=None))
-    listed = (ManifestRow.site_id == site_id) & ManifestRow.patient_identifier.in_(identifiers)
-    _erase_rows(db, listed)
+    given = sa.update(Batch).where(_naming(Batch, patients))
+    db.execute(given.values(patient_identifier=None, patient_key=None))
+    _erase_rows(db, _naming(ManifestRow, patients))
+
+
+def _naming(said: type[Line | Batch | ManifestRow], patients: list[Patient]) -> sa.ColumnElement[bool]:
+    return sa.or_(
+        *((said.patient_key == one.key) & said.site_id.in_(sites_sharing(one.site_id)) for one in patients)
+    )
 
 
 def _erase_rows(db: Session, which: sa.ColumnElement[bool]) -> None:
-    nothing = dict.fromkeys(("patient_identifier", "patient_name", "birth_date", "fault"))
+    nothing = dict.fromkeys(("patient_identifier", "patient_key", "patient_name", "birth_date", "fault"))
     db.execute(
         sa.update(ManifestRow).where(which).values(file=ERASED, base_name="", folder_name="", **nothing)
     )
