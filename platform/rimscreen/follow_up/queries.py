@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import at_sites_of, may_grade
+from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
 from rimscreen.core.lookups import finds
 from rimscreen.follow_up.follow_ups import is_current, needs_recall, needs_referral
@@ -64,7 +65,7 @@ def _photographed_elsewhere(
         .join(Study, Study.patient_id == sa.func.coalesce(Patient.merged_into_id, Patient.id))
         .join(Study.placements)
         .join(Placement.photograph)
-        .where(Patient.site_id == said.site_id, Patient.identifier == said.patient_identifier)
+        .where(Patient.key == said.patient_key, Patient.site_id.in_(sites_sharing(said.site_id)))
         .where(Photograph.batch_id != said.batch_id, *conditions)
         .correlate(said)
     )
