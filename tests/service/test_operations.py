@@ -63,7 +63,7 @@ def set_job(clinic, job_id, **values):
 
 def beat(clinic, processes):
     with clinic.database.write() as db:
-        Heartbeat(clinic.programme, processes).beat(db)
+        Heartbeat(clinic.programme, f"pool-of-{processes}", processes).beat(db)
 
 
 def upload(admin, count):
@@ -75,7 +75,13 @@ def test_it_is_ready_only_with_this_versions_schema(clinic):
     with clinic.database.write() as db:
         db.execute(sa.text("UPDATE alembic_version SET version_num = '0003'"))
     assert out(clinic) == (503, {"schema"})
-    assert scrape(clinic.app) == {"up database": 1, "up schema": 0, "up objects": 1, "up broker": 1}
+    assert scrape(clinic.app) == {
+        "up database": 1,
+        "up schema": 0,
+        "up objects": 1,
+        "up model": 1,
+        "up broker": 1,
+    }
 
 
 @embedded
@@ -101,7 +107,7 @@ def test_a_frozen_service_holds_up_no_probe(clinic, services, monkeypatch, name,
         eventually(lambda: out(clinic) == (status, parts))
         for _ in range(3):
             assert {scrape(clinic.app)[f"up {part}"] for part in parts} == {0}
-        assert sum(isinstance(thread, readiness.Probe) for thread in threading.enumerate()) <= 4
+        assert sum(isinstance(thread, readiness.Probe) for thread in threading.enumerate()) <= 5
         assert clinic.app.test_client().get("/healthz").status_code == 200
     finally:
         for pid in frozen:
@@ -138,7 +144,9 @@ def test_every_web_process_gives_the_same_metrics(clinic, admin, tmp_path):
 
     for figures in map(scrape, [clinic.app, create_app(other)]):
         assert 3600 <= figures.pop("oldest_job_age_seconds clinic") < 7200
-        assert figures == {f"up {part}": 1 for part in ("database", "schema", "objects", "broker")} | {
+        assert figures == {
+            f"up {part}": 1 for part in ("database", "schema", "objects", "model", "broker")
+        } | {
             "jobs_waiting clinic": 2,
             "jobs_waiting bulk": 0,
             "oldest_job_age_seconds bulk": 0,

@@ -84,7 +84,7 @@ def test_minio_stops(drill, installation, services, admin, page):
 
     with services.minio.stopped(signal.SIGKILL):
         drill.open_gate("worker")
-        drill.logged("Stopping until the sweeper's next call")
+        drill.logged("These jobs must wait")
         assert_cannot_upload(drill, admin.open_batch(), "object store")
         page.locator("#files").set_input_files({"name": name, "mimeType": "image/jpeg", "buffer": data})
         eventually(lambda: page.clock.fast_forward(10_000) or page.locator("#trouble").is_visible())
@@ -107,7 +107,7 @@ def test_postgresql_restarts(drill, installation, services, admin):
 
     with services.postgres.stopped(signal.SIGQUIT):  # as in a crash, so it must recover
         drill.open_gate("worker")
-        drill.logged("Stopping until the sweeper's next call")
+        drill.logged("These jobs must wait")
         assert_cannot_upload(drill, batch_id, "database")
         answer = requests.get(
             f"{installation.url}/upload", cookies={"rimscreen": admin.browser.get_cookie("rimscreen").value}
@@ -184,7 +184,7 @@ class TestFullDisk:
 
         with filled(disk):
             drill.open_gate("worker")
-            drill.logged("Stopping until the sweeper's next call")
+            drill.logged("These jobs must wait")
             assert_cannot_upload(drill, batch_id, "cannot use its")
             assert drill.send(batch_id, bytes(9_000_000), f"{NAME}.zip").status_code == 503
 

@@ -13,10 +13,12 @@ from rimscreen.core.problems import Problem
 from rimscreen.core.programme import Programme
 from rimscreen.pathway import analyses, analysis_jobs
 from rimscreen.pathway.analysis_jobs import Claimed
+from rimscreen.serving.logs import describe
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.pictures import Picture
 from rimscreen_models.results import Reading, Refused
 from rimscreen_workers.fetching import fetched
+from rimscreen_workers.fitness import Unfit, check_fit
 
 SECONDS_PER_CLAIM = 30  # so that many slow files together do not look like one that hangs
 SECONDS_AFTER_AN_OUTAGE = 1
@@ -42,9 +44,10 @@ class Worker:
     analyser: Analyser
     sizes: Sizes
     stopping: Callable[[], bool] = lambda: False
+    report: Callable[[str | None], None] = lambda fault: None  # why jobs wait, or that they no longer do
 
     def work(self) -> None:
-        """Until no job waits, the time is up, or a service is out."""
+        """Until no job waits, the time is up, or a service is out. Raises `Unfit`."""
         database, deadline = self.programme.database, time.monotonic() + jobs.SECONDS_PER_TURN
         while time.monotonic() < deadline and not self.stopping():
             with database.write() as db:
@@ -54,11 +57,16 @@ class Worker:
             try:
                 with jobs.kept(database, claimed[0].token):
                     whole = self._run(claimed)
+            except Unfit:
+                jobs.give_back(database, claimed[0].token)
+                raise
             except OUTAGES as outage:
                 log.warning("These jobs must wait: %s", outage)
                 jobs.give_back(database, claimed[0].token)
+                self.report(describe(outage))
                 time.sleep(SECONDS_AFTER_AN_OUTAGE)
                 return
+            self.report(None)
             if not whole:
                 jobs.give_back(database, claimed[0].token)
 
@@ -92,6 +100,7 @@ class Worker:
             except OUTAGES:
                 raise
             except Exception:
+                check_fit(self.analyser)
                 log.exception("%d jobs failed together. Trying each alone", len(items))
         for job, item in items.items():
             with self._blaming(job):
@@ -107,6 +116,7 @@ class Worker:
             with self.programme.database.write() as db:
                 analyses.save_refusal(db, job, str(reason))
         except Exception as error:
+            check_fit(self.analyser)
             log.exception("Job %d failed", job.job_id)
             with self.programme.database.write() as db:
                 analyses.save_crash(db, job, str(error) if isinstance(error, Problem) else None)

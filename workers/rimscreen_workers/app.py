@@ -3,6 +3,9 @@
 import gc
 import logging
 import mmap
+import os
+import secrets
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -15,13 +18,16 @@ from rimscreen.core import jobs
 from rimscreen.core.broker import Broker, task_for
 from rimscreen.core.programme import Programme
 from rimscreen.core.settings import load_settings
+from rimscreen.operations import heartbeats
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.reports import exports
 from rimscreen.reports.tables import ExportJob
-from rimscreen_models.analyser import Analyser
 from rimscreen_workers.analyse import SIZES, Worker
+from rimscreen_workers.fitness import Unfit, load_analyser
 
 SECONDS_BEFORE_A_TASK_IS_KILLED = 150
+SECONDS_BEFORE_A_NEW_PROCESS = 5  # so that a lasting fault does not keep a core busy
+POOL_KEY = secrets.token_hex(16)
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +44,7 @@ app.conf.update(
 )
 
 _stopping = mmap.mmap(-1, 1)  # shared with the pool, which Celery does not tell
+_stalled = mmap.mmap(-1, 1)  # so that any process of the pool can say that it works again
 
 
 def _tell_the_pool(**_: object) -> None:
@@ -51,10 +58,29 @@ _programme = cache(Programme)  # on first use, which is after the fork
 def _worker() -> Worker:
     """On first use: a child has four seconds to start, and CUDA does not survive a fork."""
     programme = _programme()
-    device = programme.settings.device
-    analyser = Analyser(programme.bundle, device)
+    analyser = load_analyser(programme)
+    _report(None)
     gc.freeze()  # all of this stays, so the collector need not look at it again
-    return Worker(programme, analyser, SIZES[device], lambda: bool(_stopping[0]))
+    return Worker(programme, analyser, SIZES[programme.settings.device], lambda: bool(_stopping[0]), _report)
+
+
+def _report(fault: str | None) -> None:
+    if fault or _stalled[0]:
+        with _programme().database.write() as db:
+            heartbeats.set_fault(db, POOL_KEY, fault)
+        _stalled[0] = bool(fault)
+
+
+def _analyse() -> None:
+    try:
+        _worker().work()
+    except Unfit as fault:
+        log.error("This process is unfit, and a new one will take its place. %s", str(fault))
+        try:
+            _report(str(fault))
+            time.sleep(SECONDS_BEFORE_A_NEW_PROCESS)
+        finally:
+            os._exit(1)  # the pool forks another, and its other processes keep their jobs
 
 
 def serve(kind: type[jobs.Job], work: Callable[[], None]) -> None:
@@ -84,5 +110,5 @@ def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[...,
 
 
 signals.worker_shutting_down.connect(_tell_the_pool)
-serve(AnalysisJob, lambda: _worker().work())
+serve(AnalysisJob, _analyse)
 serve(ExportJob, lambda: exports.work(_programme()))

@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from rimscreen.core.keys import original_key, picture_key
+from rimscreen.core.keys import picture_key
 from rimscreen.core.objects import Objects
+from rimscreen.core.originals import read_original
 from rimscreen.pathway.analysis_jobs import Claimed
 from rimscreen_models.pictures import Picture, decode
 from rimscreen_workers.pictures import pictures_of
@@ -30,7 +31,7 @@ def fetched(objects: Objects, claimed: Sequence[Claimed], size: int, threads: in
 
 
 def _fetch(objects: Objects, sha256: str) -> Picture:
-    original = objects.get(original_key(sha256))
+    original = read_original(objects, sha256)
     picture = decode(original)
     # First, so that graders can see a photograph on which the model fails.
     for size, jpeg in pictures_of(original, picture):

@@ -10,6 +10,11 @@ down_revision = "0009"
 def upgrade() -> None:
     _give_jobs_a_kind()
     _queue_exports()
+    op.add_column("workers", sa.Column("stalled", sa.Boolean(), nullable=False, server_default=sa.false()))
+    with op.batch_alter_table("workers") as workers:
+        workers.alter_column("stalled", server_default=None)
+        workers.add_column(sa.Column("fault", sa.Text()))
+        workers.add_column(sa.Column("fault_at", sa.DateTime()))
 
 
 def _give_jobs_a_kind() -> None:

@@ -15,7 +15,7 @@ def health(
         bool, typer.Option("--worker", help="Also require a live worker on this host.")
     ] = False,
 ) -> None:
-    """Check the database, its version, the object store and the broker. Non-zero if not ready."""
+    """Check the database, its version, the object store, the model and the broker. Non-zero if not ready."""
     import socket
 
     from rimscreen.core.programme import Programme
@@ -30,6 +30,9 @@ def health(
         raise Problem("Not ready.")
     if worker:
         with programme.database.read() as db:
-            if not any(one.live and one.host == socket.gethostname() for one in queries.workers(db)):
-                raise Problem("No worker on this host has been heard from lately.")
+            here = [one for one in queries.workers(db) if one.live and one.host == socket.gethostname()]
+        if not here:
+            raise Problem("No worker on this host has been heard from lately.")
+        if all(one.stalled for one in here):
+            raise Problem(f"The worker has stalled. {here[0].fault}")
         typer.echo("worker: ok")

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from kombu.transport import sqlalchemy as embedded_transport
@@ -24,13 +25,24 @@ def task_for(kind: str) -> str:
     return f"rimscreen.{kind}"
 
 
+def _verifying(url: str) -> str:
+    """Left to itself, kombu accepts any certificate. The URL's own `ssl_ca_certs` names an authority."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    options = dict(parse_qsl(parts.query)) | {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+    return parts._replace(query=urlencode(options)).geturl()
+
+
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self.scratch = None if settings.broker_url else settings.in_data("broker.sqlite")
         timeouts = {"socket_timeout": 5, "socket_connect_timeout": 3}
         self.celery = Celery("rimscreen", set_as_current=False)
         self.celery.conf.update(
-            broker_url=f"sqla+sqlite:///{self.scratch}" if self.scratch else str(settings.broker_url),
+            broker_url=f"sqla+sqlite:///{self.scratch}"
+            if self.scratch
+            else _verifying(str(settings.broker_url)),
             broker_transport_options={"max_retries": 0} | ({} if self.scratch else timeouts),
             broker_connection_max_retries=None,
             task_default_queue="rimscreen",

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 import socket
 import threading
 from collections.abc import Iterator
@@ -28,9 +27,15 @@ def is_live() -> sa.ColumnElement[bool]:
     return Worker.seen_at > now() - SILENT_AFTER
 
 
+def set_fault(db: Session, key: str, fault: str | None) -> None:
+    """None once the pool works again. Its last fault is kept, for the Workers page."""
+    last = {"fault": fault, "fault_at": now()} if fault else {}
+    db.execute(sa.update(Worker).filter_by(key=key).values(stalled=bool(fault), **last))
+
+
 class Heartbeat:
-    def __init__(self, programme: Programme, processes: int) -> None:
-        self.key, self.started_at = secrets.token_hex(16), now()
+    def __init__(self, programme: Programme, key: str, processes: int) -> None:
+        self.key, self.started_at = key, now()
         self.facts = {
             "host": socket.gethostname(),
             "device": programme.settings.device,
@@ -50,8 +55,8 @@ class Heartbeat:
 
 
 @contextmanager
-def beating(programme: Programme, processes: int) -> Iterator[None]:
-    heartbeat, stopping = Heartbeat(programme, processes), threading.Event()
+def beating(programme: Programme, key: str, processes: int) -> Iterator[None]:
+    heartbeat, stopping = Heartbeat(programme, key, processes), threading.Event()
     # The pool forks from this process, and a child must inherit no connection and none of SQLite's locks.
     connected = threading.Lock()
     os.register_at_fork(

@@ -42,8 +42,8 @@ class Metrics(Collector):
         yield CounterMetricFamily("rimscreen_analyses", "Analyses stored.", queries.analyses_made(self.db))
         processes = Counter({"cpu": 0, "cuda": 0})
         for worker in queries.workers(self.db):
-            processes[worker.device] += worker.processes if worker.live else 0
-        yield _gauges("rimscreen_worker_processes", "Live worker processes.", "device", processes)
+            processes[worker.device] += worker.processes if worker.live and not worker.stalled else 0
+        yield _gauges("rimscreen_worker_processes", "Worker processes that can analyse.", "device", processes)
         backup = queries.last_backup_at(self.db)
         yield GaugeMetricFamily(
             "rimscreen_last_backup_timestamp_seconds",

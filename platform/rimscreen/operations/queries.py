@@ -36,6 +36,9 @@ class WorkerView(BaseModel):
     started_at: datetime
     seen_at: datetime
     live: bool
+    stalled: bool = Field(description="Its device, its model or its object store has failed.")
+    fault: str | None = Field(description="Why it last stalled, even if it has recovered.")
+    fault_at: datetime | None
 
 
 class FailedJob(BaseModel, from_attributes=True):

@@ -1,18 +1,23 @@
-"""Whether the services answer. The answer is quick even when one of them is frozen."""
+"""Whether the services can be used. The answer is quick even when one of them is frozen."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 from rimscreen.core import schema
+from rimscreen.core.objects import Folder
 from rimscreen.core.problems import NotFound, Problem
 from rimscreen.core.programme import Programme
+from rimscreen_models.bundle import Bundle
 
 # Without the broker, uploads are still stored and graders still grade.
-VITAL = ("database", "schema", "objects")
+VITAL = ("database", "schema", "objects", "model")
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +57,11 @@ class Readiness:
     """Callers share a probe that is still out, so a frozen service holds one thread, however often we ask."""
 
     def __init__(self, programme: Programme) -> None:
-        def read_the_store() -> None:
-            with suppress(NotFound):
-                programme.objects.get("readiness")
-
         self.checks: dict[str, Callable[[], None]] = {
-            "database": programme.database.check,
+            "database": lambda: _check_database(programme),
             "schema": lambda: schema.check_current(programme.database),
-            "objects": read_the_store,
+            "objects": lambda: _check_objects(programme),
+            "model": lambda: _check_model(programme.bundle.folder),
             "broker": lambda: programme.broker.prepare(),
         }
         self.probes: dict[str, Probe] = {}
@@ -72,3 +74,38 @@ class Readiness:
                     self.probes[part] = Probe(check, seconds)
             probes = dict(self.probes)
         return Findings({part: probe.answer() for part, probe in probes.items()})
+
+
+def _check_database(programme: Programme) -> None:
+    programme.database.check()
+    url = programme.database.engine.url
+    if url.get_backend_name() == "sqlite":
+        file = Path(url.database or "")
+        _check_writable(file, file.parent)  # the folder holds its journal
+
+
+def _check_objects(programme: Programme) -> None:
+    with suppress(NotFound):
+        programme.objects.get("readiness")
+    if isinstance(programme.objects, Folder):
+        _check_writable(programme.objects.root)
+
+
+def _check_writable(*paths: Path) -> None:
+    for path in paths:
+        if not os.access(path, os.W_OK):
+            raise Problem(f"{path} is read-only (RIMSCREEN_DATA).")
+
+
+def _check_model(folder: Path) -> None:
+    stats = {path.name: path.stat() for path in folder.glob("*")}
+    _verify(folder, frozenset((name, one.st_size, one.st_ctime_ns) for name, one in stats.items()))
+
+
+@lru_cache(maxsize=1)
+def _verify(folder: Path, _files: object) -> None:
+    """A sound model is read again only when one of its files changes."""
+    try:
+        Bundle.load(folder).verify()
+    except ValueError as error:
+        raise Problem(str(error)) from error

@@ -16,3 +16,6 @@ class Worker(Table):
     model: Mapped[str]
     processes: Mapped[int]
     seen_at: Mapped[datetime]
+    stalled: Mapped[bool] = mapped_column(default=False)  # alive, but unable to analyse
+    fault: Mapped[str | None]  # why it last stalled
+    fault_at: Mapped[datetime | None]

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from PIL import ExifTags, Image
 
-from rimscreen.core.keys import PictureSize, original_key, picture_key
+from rimscreen.core.keys import PictureSize, picture_key
 from rimscreen.core.objects import Objects
+from rimscreen.core.originals import read_original
 from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.pathway import analysis_jobs
@@ -32,7 +33,7 @@ def find_picture(objects: Objects, sha256: str, size: PictureSize) -> bytes | No
     """Decodes nothing. Where no worker has stored the picture, the original stands in if it can."""
     with suppress(NotFound):
         return objects.get(picture_key(sha256, size))
-    original = objects.get(original_key(sha256))
+    original = read_original(objects, sha256)
     return without_metadata(original) if is_plain_jpeg(original) else None
 
 

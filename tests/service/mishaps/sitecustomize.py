@@ -31,6 +31,7 @@ def _after_mishaps(data, gate):
 if "rimscreen_workers" in sys.orig_argv:
     from celery import signals
 
+    from rimscreen_models.analyser import Analyser
     from rimscreen_workers import fetching
     from rimscreen_workers.app import _stopping, app
 
@@ -39,14 +40,23 @@ if "rimscreen_workers" in sys.orig_argv:
             Path(f"stop-{os.getpid()}").touch()
             while not _stopping[0]:
                 time.sleep(0.05)
+        if data.endswith(b"poison") and not Path("poisoned").exists():
+            Path("poisoned").write_text(str(os.getpid()))
         return real(_after_mishaps(data, "worker"))
+
+    def read_all(analyser, pictures, real=Analyser.read_all):
+        """As with CUDA, one error spoils every later call in its process. A dead card spoils them all."""
+        poisoned = Path("poisoned").exists() and Path("poisoned").read_text() == str(os.getpid())
+        if poisoned or Path("dead-card").exists():
+            raise RuntimeError("CUDA error: an illegal memory access was encountered\nMore advice")
+        return real(analyser, pictures)
 
     @signals.task_received.connect
     def note(request, **_):
         with Path("tasks").open("a") as tasks:
             print(request.name, file=tasks)
 
-    fetching.decode = decode
+    fetching.decode, Analyser.read_all = decode, read_all
     app.conf.task_time_limit = int(os.environ.get("SECONDS_TO_HANG", app.conf.task_time_limit))
 elif "rimscreen.web" in sys.orig_argv:
     from rimscreen.intake import reception
