@@ -1,6 +1,5 @@
 """Which objects a backup needs. There may be millions, so they are listed in a scratch database."""
 
-import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -8,12 +7,11 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from rimscreen.backups.folder import Entry
-from rimscreen.core.keys import original_key
+from rimscreen.core.keys import digest_in, original_key
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Photograph
 
 NEVER_CHANGED = ("originals/", "pictures/", "reports/")  # their keys hold digests
-OF_A_PHOTOGRAPH = re.compile(r"(?:originals|pictures)/\w\w/([0-9a-f]{64})")
 # The uploads whose originals must be in the store.
 REQUIRED = (
     sa.select(Photograph.sha256, Photograph.size).where(~Photograph.erased),
@@ -50,13 +48,13 @@ class Inventory:
         self.add_keys(original_key(sha256) for (sha256,) in required)
 
     def add_keys(self, keys: Iterable[str]) -> None:
-        rows = ((key, _upload_in(key)) for key in keys)
+        rows = ((key, digest_in(key)) for key in keys)
         self.scratch.executemany("INSERT OR IGNORE INTO wanted (key, upload) VALUES (?, ?)", rows)
 
     def add_earlier(self, entries: Iterable[Entry]) -> None:
         """An earlier copy of what never changes serves, even if the store has since lost it."""
         lasting = (one for one in entries if one.key.startswith(NEVER_CHANGED))
-        rows = ((one.key, _upload_in(one.key), one.sha256, one.size) for one in lasting)
+        rows = ((one.key, digest_in(one.key), one.sha256, one.size) for one in lasting)
         self.scratch.executemany("INSERT OR REPLACE INTO wanted VALUES (?, ?, ?, ?)", rows)
 
     def settle(self) -> int:
@@ -85,7 +83,3 @@ class Inventory:
 
 def is_required(live: sa.Connection, sha256: str) -> bool:
     return any(live.execute(query.where(query.selected_columns[0] == sha256)).first() for query in REQUIRED)
-
-
-def _upload_in(key: str) -> str | None:
-    return match[1] if (match := OF_A_PHOTOGRAPH.match(key)) else None

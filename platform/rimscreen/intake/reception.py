@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
+from rimscreen.core.database import now
 from rimscreen.core.keys import original_key
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.programme import Programme
@@ -22,6 +23,7 @@ from rimscreen.intake.manifests import Manifest, read_manifest
 from rimscreen.intake.names import is_archive, is_manifest
 from rimscreen.intake.patterns import Pattern
 from rimscreen.intake.receipts import Writing, check_open, writing
+from rimscreen.intake.stored import check_still_stored
 from rimscreen.records.tables.intake import Batch, DateOrder, Line, LineKind, LineStatus, ManifestRow
 from rimscreen_models.dicom import NotAPhotograph
 from rimscreen_models.limits import check_bytes
@@ -95,9 +97,13 @@ class Reception:
 
     def _receive_files(self, files: Sequence[Sent]) -> list[Line]:
         """They commit together, which costs little more than one alone."""
-        said = self._said_of([sent.name for sent in files])
+        said, began_at = self._said_of([sent.name for sent in files]), now()
         lines = [self._store(sent, arrival) for sent, (arrival, _) in zip(files, said, strict=True)]
         with self._receipt(lines) as receipt:
+            stored = {
+                one.sha256 for line, (one, _) in zip(lines, said, strict=True) if line.status == "accepted"
+            }
+            check_still_stored(receipt.db, self.programme.objects, stored, began_at)
             known = Known(receipt.db, [arrival for arrival, _ in said])
             matches = manifest_rows.afresh(receipt.db, [match for _, match in said])
             for line, (arrival, _), match in zip(lines, said, matches, strict=True):
