@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from rimscreen_models.backends import load_networks
 from rimscreen_models.bundle import Bundle
+from rimscreen_models.export_faults import fault_of_export
 from rimscreen_models.gate import quality_of, reason_ungradable
 from rimscreen_models.inspection import Inspection, inspect, sigmoid
 from rimscreen_models.pictures import Picture
@@ -36,6 +37,7 @@ class Analyser:
 
     def _reading(self, picture: Picture, inspection: Inspection) -> Reading:
         reason = reason_ungradable(inspection)
+        reason = fault_of_export(self.networks, inspection, gradable=reason is None) or reason
         return Reading(
             model=self.bundle.version,
             width=picture.width,

@@ -1,17 +1,19 @@
-"""Bytes in, an upright RGB picture out. The content decides the format, never the name."""
+"""Bytes in, an upright sRGB picture out. The content decides the format, never the name."""
 
-import io
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
-from rimscreen_models.limits import check_bytes, check_pixels
+from rimscreen_models import rasters
+from rimscreen_models.colours import profile_of, says_adobe_rgb, to_srgb
+from rimscreen_models.limits import check_bytes
+from rimscreen_models.rasters import DAMAGED, FORMATS, Raster
 from rimscreen_models.results import Refused
 from rimscreen_models.views import Pixels
 
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000")
-Image.MAX_IMAGE_PIXELS = None  # check_pixels holds the limit, and names it
+LONGEST_CAMERA = 100
 TURNS = {  # what sets each EXIF orientation upright
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -31,6 +33,7 @@ class Picture:
     width: int
     height: int
     from_dicom: bool = False
+    recoloured: bool = False  # the file's own colours are not sRGB
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -39,76 +42,78 @@ class Picture:
 
 
 def decode(data: bytes, at_least: int | None = 900) -> Picture:
-    """Decode, reducing by a whole factor while the short side keeps `at_least` pixels."""
+    """Decode, reducing by a whole factor while the short side keeps `at_least` pixels.
+
+    With None, only a picture that is too large to show is reduced.
+    """
     check_bytes(len(data))
     try:
-        if image := _open(data):
-            return _upright(image, _exif_orientation(image), at_least, from_dicom=False)
-        return _upright(*_open_dicom(data), at_least, from_dicom=True)
+        raster = _read(data, at_least)
+        return _shown(raster or _read_dicom(data, at_least), from_dicom=raster is None)
     except (Refused, MemoryError):
         raise
     except Exception as error:  # decoders fail on damaged files in every way there is
-        raise Refused("The picture is damaged or cut short. Export it from the camera again.") from error
+        raise Refused(DAMAGED, "damaged") from error
 
 
-def _open(data: bytes) -> Image.Image | None:
-    if data[128:132] == b"DICM":  # its preamble may be a TIFF header
-        return None
+def read_camera(file: IO[bytes]) -> str | None:
+    """From the header alone. A picture past a limit is refused; any other fault is for `decode` to name."""
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-    except UnidentifiedImageError:
+        # Not the picture's own method, which decodes a PNG.
+        with rasters.header_of(file) as header:
+            exif = Image.Image.getexif(header) if header else Image.Exif()
+            make, model = (
+                exif.get(tag, "").strip("\0 ") for tag in (ExifTags.Base.Make, ExifTags.Base.Model)
+            )
+    except (Refused, MemoryError):
+        raise
+    except Exception:
         return None
-    check_pixels(*image.size)
+    return str(model if model.startswith(make) else f"{make} {model}").strip()[:LONGEST_CAMERA] or None
+
+
+def _read(data: bytes, at_least: int | None) -> Raster | None:
+    # A DICOM file's preamble may be a TIFF header.
+    if data[128:132] == b"DICM" or not (image := rasters.open_image(data)):
+        return None
     _check_one_picture(image)
-    return image
-
-
-def _open_dicom(data: bytes) -> tuple[Image.Image, int]:
-    from rimscreen_models.dicom_pixels import open_dicom  # pydicom is slow to import
-
-    if (opened := open_dicom(data)) is None:
-        raise Refused("This is not a readable JPEG, PNG, TIFF, BMP, WebP, JPEG 2000 or DICOM picture.")
-    return opened
-
-
-def _exif_orientation(image: Image.Image) -> int:
+    size, profile, exif = image.size, profile_of(image), image.getexif()
     # Pillow turns a TIFF as it opens it.
-    return 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
+    orientation = 1 if image.format == "TIFF" else exif.get(ExifTags.Base.Orientation, 1)
+    adobe_rgb = says_adobe_rgb(exif)
+    return Raster(rasters.load(image, data, at_least), size, orientation, profile, adobe_rgb)
+
+
+def _read_dicom(data: bytes, at_least: int | None) -> Raster:
+    from rimscreen_models.dicom_pixels import read_pixels  # pydicom is slow to import
+
+    if raster := read_pixels(data, at_least):
+        return raster
+    raise Refused(f"This is not a readable {', '.join(FORMATS.values())} or DICOM picture.", "unsupported")
 
 
 def _check_one_picture(image: Image.Image) -> None:
     """Cameras add small previews as further frames. Anything larger would be a photograph lost."""
     if not getattr(image, "is_animated", False):
         return
-    width = image.width
-    for frame in range(1, 5):
+    first, width = image.tell(), image.width
+    for frame in range(5):
         try:
             image.seek(frame)
         except EOFError:
-            image.seek(0)
+            image.seek(first)
             return
-        if image.width > 0.7 * width:
+        if frame != first and image.width > 0.7 * width:
             break
-    raise Refused("The file holds several pictures. Export each as a file of its own.")
+    raise Refused("The file holds several pictures. Export each as a file of its own.", "several_pictures")
 
 
-def _upright(image: Image.Image, orientation: int, at_least: int | None, from_dicom: bool) -> Picture:
-    width, height = image.size
-    factor = max(min(width, height) // at_least, 1) if at_least else 1
-    if factor > 1:
-        image.draft("RGB", (width // factor, height // factor))
-    if orientation in (5, 6, 7, 8):
-        width, height = height, width
-    if orientation in TURNS:
-        image = image.transpose(TURNS[orientation])
-    image = _as_rgb(image)
-    if at_least and min(image.size) >= 2 * at_least:
-        image = image.reduce(min(image.size) // at_least)
-    return Picture(np.asarray(image), width, height, from_dicom)
-
-
-def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # convert would clip these to white
-        levels = np.asarray(image, np.float32).clip(0)
-        image = Image.fromarray((levels * (255 / max(float(levels.max()), 1e-6))).astype(np.uint8))
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _shown(raster: Raster, from_dicom: bool) -> Picture:
+    recoloured = to_srgb(raster.image, raster.profile, raster.adobe_rgb)
+    raster.image = recoloured or raster.image
+    if raster.image.mode != "RGB":
+        raster.image = raster.image.convert("RGB")
+    if raster.orientation in TURNS:
+        raster.image = raster.image.transpose(TURNS[raster.orientation])
+    width, height = raster.size[::-1] if raster.orientation in (5, 6, 7, 8) else raster.size
+    return Picture(np.asarray(raster.image), width, height, from_dicom, recoloured is not None)

@@ -15,6 +15,9 @@ Eye = Literal["R", "L"]
 Point = tuple[float, float]
 Band = Literal["low", "borderline", "high"]
 Flag = Literal["eye_disagrees", "second_opinion_disagrees", "poor_quality"]
+RefusalCode = Literal[
+    "unreadable", "damaged", "too_large", "unsupported", "several_pictures", "not_a_photograph"
+]
 
 DIRECTIONS = tuple(range(0, 360, 15))
 FLAG_MESSAGES: dict[Flag, str] = {
@@ -26,6 +29,10 @@ FLAG_MESSAGES: dict[Flag, str] = {
 
 class Refused(Exception):
     """The file is not a picture that we can read. The message is a sentence for the user."""
+
+    def __init__(self, sentence: str, code: RefusalCode = "unreadable") -> None:
+        super().__init__(sentence)
+        self.code = code
 
 
 class Record(BaseModel):

@@ -1,10 +1,12 @@
 import io
 from datetime import date
+from pathlib import Path
 
-import gdcm
 import numpy as np
 import pydicom
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
@@ -12,26 +14,20 @@ from pydicom.encaps import encapsulate
 from rimscreen_models.dicom import NotAPhotograph, read_header
 from rimscreen_models.pictures import decode
 from rimscreen_models.results import Refused
+from tests.models.files import (
+    adobe_rgb_profile,
+    dataset,
+    encapsulated,
+    in_adobe_rgb,
+    recompressed,
+    saved,
+    written,
+)
 
 
 @pytest.fixture(scope="module")
 def pixels(retina):
     return np.ascontiguousarray(retina[::4, ::4][:300, :340])
-
-
-def dataset(pixels, **tags):
-    made = Dataset()
-    made.SOPClassUID = uid.OphthalmicPhotography8BitImageStorage
-    made.set_pixel_data(pixels, "RGB", 8 * pixels.itemsize)
-    for name, value in tags.items():
-        setattr(made, name, value)
-    return made
-
-
-def written(made):
-    file = io.BytesIO()
-    made.save_as(file, enforce_file_format=True)
-    return file.getvalue()
 
 
 def header(made):
@@ -58,20 +54,8 @@ def test_sixteen_bits(pixels, gain):
 @pytest.mark.parametrize(
     "syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "RLELossless"]
 )
-def test_lossless_compression(pixels, syntax, planar, tmp_path):
-    path = tmp_path / "photo.dcm"
-    path.write_bytes(written(dataset(pixels)))
-    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
-    reader.SetFileName(str(path))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(path))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write()
-    made = pydicom.dcmread(path)
+def test_lossless_compression(pixels, syntax, planar):
+    made = pydicom.dcmread(io.BytesIO(recompressed(dataset(pixels), syntax)))
     made.PlanarConfiguration = planar
     assert made.file_meta.TransferSyntaxUID.is_compressed
     assert_shows(written(made), pixels)
@@ -125,6 +109,117 @@ def test_exif_inside_a_frame_says_nothing(pixels, orientation):
     made = dataset(pixels, PhotometricInterpretation="YBR_FULL_422", PixelData=encapsulate([file.getvalue()]))
     made.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
     assert_shows(written(made), pixels, within=2)
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, "1.2.840.10008.1.2.4.55", uid.JPEGLossless]
+)
+def test_progressive_jpeg_under_any_jpegs_name(pixels, syntax):
+    stream = saved(Image.fromarray(pixels), "JPEG", quality=95, progressive=True)
+    assert_shows(encapsulated(pixels, stream, syntax, "YBR_FULL_422"), pixels, within=2)
+
+
+@pytest.mark.parametrize("label", ["RGB", "YBR_RCT"])
+@pytest.mark.parametrize("bare", [True, False])
+def test_jpeg_2000_bare_or_in_its_box(pixels, label, bare):
+    stream = saved(Image.fromarray(pixels), "JPEG2000", no_jp2=bare, mct=int(label != "RGB"))
+    assert_shows(encapsulated(pixels, stream, uid.JPEG2000Lossless, label), pixels)
+
+
+@pytest.mark.parametrize("syntax", [uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K])
+def test_high_throughput_jpeg_2000(retina, syntax):
+    pixels = np.ascontiguousarray(retina[::16, ::16])
+    stream = (Path(__file__).parent / "retina.jph").read_bytes()
+    assert_shows(encapsulated(pixels, stream, syntax, "YBR_RCT"), pixels, within=0.5)
+
+
+@pytest.mark.parametrize(
+    "syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "RLELossless"]
+)
+@pytest.mark.parametrize("stored", [12, 16])
+def test_twelve_bits_in_lossless_compression(pixels, syntax, stored):
+    made = dataset(pixels.astype(np.uint16) * 16, BitsStored=stored, HighBit=stored - 1)
+    assert_shows(recompressed(made, syntax), pixels, within=0.5)
+
+
+def test_deflated_big_endian_and_encapsulated_uncompressed(pixels):
+    made = dataset(pixels, PatientID="007")
+    made.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    assert_shows(written(made), pixels)
+    assert header(made).patient_id == "007"
+    with pytest.raises(Refused, match="cut short"):
+        decode(written(made)[:-500])
+    deep = pixels.astype(np.uint16) * 16
+    made = dataset(deep, PixelData=deep.astype(">u2").tobytes())
+    made.file_meta.TransferSyntaxUID = uid.ExplicitVRBigEndian
+    assert_shows(written(made), pixels)
+    assert_shows(encapsulated(pixels, pixels.tobytes(), "1.2.840.10008.1.2.1.98"), pixels)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "cause"),
+    [(uid.MPEG4HP41, "MPEG-4"), ("1.2.840.10008.1.2.4.110", "JPEG XL"), ("1.3.6.1.4.1.9", "maker's own")],
+)
+def test_any_other_compression_is_refused_by_name(pixels, syntax, cause):
+    with pytest.raises(Refused, match=cause) as refusal:
+        decode(encapsulated(pixels, b"\xff\x0a and so on", syntax))
+    assert refusal.value.code == "unsupported"
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[120:200, 30:110]], ids=["field", "disc"])
+@pytest.mark.parametrize("label", ["RGB", "YBR_FULL"])
+@pytest.mark.parametrize("stored", ["RGB", "YCbCr"])
+def test_rgb_and_ybr_under_either_label(pixels, part, stored, label):
+    pixels = np.ascontiguousarray(pixels[part])
+    planes = np.asarray(Image.fromarray(pixels).convert(stored))
+    assert_shows(written(dataset(planes, PhotometricInterpretation=label)), pixels, within=2)
+    lossless = saved(Image.fromarray(planes), "JPEG2000", no_jp2=True)
+    assert_shows(encapsulated(pixels, lossless, uid.JPEG2000Lossless, label), pixels, within=2)
+    as_they_are = Image.frombytes("YCbCr", pixels.shape[1::-1], planes.tobytes())
+    for image, keep_rgb in (as_they_are, False), (Image.fromarray(planes), True):
+        lossy = saved(image, "JPEG", quality=98, subsampling=0, keep_rgb=keep_rgb)
+        assert_shows(encapsulated(pixels, lossy, uid.JPEGBaseline8Bit, label), pixels, within=2.5)
+
+
+def test_uncompressed_with_half_the_chroma(pixels):
+    y, cb, cr = np.asarray(Image.fromarray(pixels).convert("YCbCr")).reshape(-1, 2, 3).transpose(2, 0, 1)
+    packed = np.column_stack([y, cb[:, 0], cr[:, 0]]).tobytes()
+    assert_shows(
+        written(dataset(pixels, PhotometricInterpretation="YBR_FULL_422", PixelData=packed)), pixels, 2
+    )
+
+
+def test_a_palette_a_negative_and_a_profile(pixels):
+    indexed = Image.fromarray(pixels).quantize(256)
+    made = dataset(pixels)
+    made.set_pixel_data(np.asarray(indexed), "PALETTE COLOR", 8)
+    for colour, levels in zip(
+        ("Red", "Green", "Blue"), np.reshape(indexed.getpalette(), (-1, 3)).T, strict=True
+    ):
+        made.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [len(levels), 0, 16])
+        made.add_new(f"{colour}PaletteColorLookupTableData", "OW", (levels * 257).astype("<u2").tobytes())
+    assert_shows(written(made), np.asarray(indexed.convert("RGB")))
+    made = dataset(pixels)
+    made.set_pixel_data(255 - pixels[..., 1], "MONOCHROME1", 8)
+    assert_shows(written(made), pixels[..., 1:2])
+    assert_shows(written(dataset(in_adobe_rgb(pixels), ICCProfile=adobe_rgb_profile())), pixels, within=1)
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(st.integers(128, 700), st.binary(min_size=1, max_size=4), st.booleans())
+def test_damaged_tags_are_read_or_refused_and_nothing_else(place, damage, deflated):
+    made = dataset(np.zeros((4, 4, 3), np.uint8), PatientName="A^B", StudyDate="20240301", Laterality="R")
+    made.SOPInstanceUID, made.PatientOrientation, made.AnatomicRegionSequence = "1.2", ["L", "F"], [Dataset()]
+    if deflated:
+        made.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    whole = written(made)
+    data = whole[:place] + damage + whole[place + len(damage) :]
+    try:
+        read_header(io.BytesIO(data))
+        assert decode(data).pixels.shape[2] == 3
+    except Refused as refusal:
+        assert str(refusal).endswith(".")
 
 
 def test_no_preamble_and_no_file_meta(pixels):

@@ -94,7 +94,7 @@ OTHER_PICTURES = {
     "noise": lambda: np.random.default_rng(0).integers(256, size=(500, 500, 3), dtype=np.uint8),
     "orange": lambda: np.full((500, 500, 3), (200, 90, 40), np.uint8),
     "one pixel": lambda: np.full((1, 1, 3), (200, 90, 40), np.uint8),
-    "a thread": lambda: np.full((2, 40000, 3), (200, 90, 40), np.uint8),
+    "a thread": lambda: np.full((2, 20000, 3), (200, 90, 40), np.uint8),
 }
 
 

@@ -1,6 +1,6 @@
-import io
 import struct
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from PIL import Image
 
 from rimscreen_models.pictures import decode
 from rimscreen_models.results import Refused
+from tests.models.files import saved
 
 UNDO_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -21,12 +22,6 @@ UNDO_ORIENTATION = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_270,
 }
-
-
-def saved(image, kind, **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -40,6 +35,7 @@ def saved(image, kind, **options):
         ("TIFF", "RGB", {"compression": "tiff_lzw"}),
         ("WEBP", "RGB", {"quality": 95, "method": 0}),
         ("JPEG2000", "RGB", {}),
+        ("AVIF", "RGB", {"quality": 90, "speed": 10}),
     ],
 )
 def test_the_content_decides_the_format(score, same_as_clean, fundus, kind, mode, options):
@@ -57,7 +53,7 @@ def test_sixteen_bit_grey_is_not_turned_white():
     assert decode(cv2.imencode(".png", ramp)[1].tobytes()).pixels[0, :, 1] == pytest.approx(range(256), abs=1)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF"])
 @pytest.mark.parametrize("orientation", UNDO_ORIENTATION)
 def test_exif_orientation(retina, kind, orientation):
     upright = Image.fromarray(retina[500:740, 150:470])
@@ -68,6 +64,13 @@ def test_exif_orientation(retina, kind, orientation):
     assert np.abs(picture.pixels - np.asarray(upright.reduce(2), float)).mean() < 4
 
 
+def test_heic_is_turned_once_as_a_phone_says(retina):
+    data = (Path(__file__).parent / "retina.heic").read_bytes()
+    assert np.abs(decode(data).pixels - retina[::8, ::8][:160].astype(float)).mean() < 4
+    with pytest.raises(Refused, match="cut short"):
+        decode(data[:-500])
+
+
 def test_a_preview_frame_is_passed_over_but_a_second_photograph_is_not(retina):
     image = Image.fromarray(retina).reduce(4)
     assert decode(saved(image, "MPO", save_all=True, append_images=[image.reduce(3)])).width == image.width
@@ -75,7 +78,7 @@ def test_a_preview_frame_is_passed_over_but_a_second_photograph_is_not(retina):
         decode(saved(image, "TIFF", save_all=True, append_images=[image]))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "JPEG2000"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "JPEG2000", "AVIF"])
 def test_a_file_cut_short_is_refused(retina, kind):
     whole = saved(Image.fromarray(retina).reduce(4), kind)
     with pytest.raises(Refused, match="cut short"):

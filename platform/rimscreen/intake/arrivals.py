@@ -8,7 +8,6 @@ from datetime import date
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO, cast
 
-from PIL import ExifTags, Image
 from pydantic import BaseModel
 from pydantic_core import to_json
 
@@ -18,13 +17,12 @@ from rimscreen.records.people import Person, disagreements
 from rimscreen.records.tables.intake import ManifestRow
 from rimscreen.records.tables.patients import key_of
 from rimscreen.records.tables.studies import EyeSource
-from rimscreen_models import pictures
 from rimscreen_models.dicom import Header, Sex, read_header
-from rimscreen_models.limits import check_bytes, check_pixels
+from rimscreen_models.limits import check_bytes
+from rimscreen_models.pictures import read_camera
 from rimscreen_models.results import Eye
 
 CHUNK = 1 << 20
-LONGEST_CAMERA = 100
 PLACEHOLDER = re.compile(r"0+|[\W_]+|anon|anonymous|anonymi[sz]ed|unknown|none|null|n/?a|test", re.IGNORECASE)
 SOURCES = {"dicom": "the DICOM tags", "manifest": "the manifest", "name": "the file's name"}
 FINGERPRINTED = (
@@ -155,24 +153,6 @@ def examine(arrival: Arrival, file: IO[bytes]) -> None:
     arrival.sha256, arrival.size = sha256.hexdigest(), file.tell()
     if header := read_header(cast(BinaryIO, file)):
         arrival.add_header(header)
-    elif picture := _opened(file):
-        check_pixels(*picture.size)
-        arrival.camera = arrival.camera or _exif_camera(picture)
-
-
-def _opened(file: IO[bytes]) -> Image.Image | None:
-    """So that too large a picture is refused at once. Any other fault is for the worker to name."""
-    file.seek(0)
-    # Opening a WebP file already sets memory aside for its pixels.
-    with suppress(Exception):
-        return Image.open(file, formats=[name for name in pictures.FORMATS if name != "WEBP"])
-    return None
-
-
-def _exif_camera(picture: Image.Image) -> str | None:
-    with suppress(Exception):
-        # Not the picture's own method, which decodes a PNG.
-        exif = Image.Image.getexif(picture)
-        make, model = (exif.get(tag, "").strip("\0 ") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
-        return (model if model.startswith(make) else f"{make} {model}").strip()[:LONGEST_CAMERA] or None
-    return None
+    else:
+        camera = read_camera(file)  # in any case, so that too large a picture is refused at once
+        arrival.camera = arrival.camera or camera
