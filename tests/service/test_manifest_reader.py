@@ -1,16 +1,20 @@
 import csv
 import io
+from contextlib import suppress
 from datetime import date, datetime
 
-import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rimscreen.core.database import now
 from rimscreen.core.problems import Problem
+from rimscreen.intake.columns import WhichColumns
 from rimscreen.intake.dates import BadDate, read_date
-from rimscreen.intake.manifests import read_manifest
+from rimscreen.intake.manifests import NoList, read_manifest
+from rimscreen.intake.parcels import Label, unwrap, wrap
 from rimscreen.intake.patterns import Named, Pattern
+from tests.service.spreadsheets import workbook
 
 CLEAN = "file,patient_id,eye,date\na.jpg,007,R,2024-03-01\nфото 2.jpg,0042,L,2024-03-25\n"
 RIGHT = [("a.jpg", "007", "R", date(2024, 3, 1), None), ("фото 2.jpg", "0042", "L", date(2024, 3, 25), None)]
@@ -19,19 +23,6 @@ RIGHT = [("a.jpg", "007", "R", date(2024, 3, 1), None), ("фото 2.jpg", "0042
 def read(data, order=None):
     rows = read_manifest(data.encode() if isinstance(data, str) else data, order).rows
     return [(row.file, row.patient_identifier, row.eye, row.visit_date, row.fault) for row in rows]
-
-
-def workbook(rows, id_formats=()):
-    book = openpyxl.Workbook()
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet()
-    for row in rows:
-        sheet.append(row)
-    for cell, form in zip(sheet["B"][-len(id_formats) :], id_formats, strict=False):
-        cell.number_format = form
-    file = io.BytesIO()
-    book.save(file)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -53,6 +44,9 @@ def workbook(rows, id_formats=()):
         CLEAN.replace("2024-03-01", "20240301").replace("2024-03-25", "3/25/2024 9:30 AM"),
         CLEAN.replace("2024-03-01", '"March 1st, 2024"').replace("2024-03-25", "2024-03-25T23:00:00"),
         CLEAN + CLEAN,
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("cp1251"),
+        CLEAN.replace("2024-03-01", "01-Mar-24").replace("2024-03-25", '"Monday, March 25, 2024"'),
     ],
 )
 def test_each_way_of_saving_it_gives_the_same_rows(saved):
@@ -83,8 +77,7 @@ def test_a_date_that_reads_two_ways_follows_the_order_and_is_refused_without_one
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.encode("cp1251"), "not UTF-8"),
+        (bytes(range(256)) * 4, "neither text"),
         (b"\xd0\xcf\x11\xe0 and so on", "XLS"),
         (b"PK\x03\x04 cut short", "not a workbook"),
         (CLEAN.replace("patient_id", "who"), "no header row"),
@@ -107,7 +100,8 @@ def test_one_that_cannot_be_read_names_the_cause(saved, cause):
         (",R,", ",both,", "neither right"),
         ("007", "1.23457E+11", "spreadsheet"),
         ("2024-03-01", "45352", "not a date"),
-        ("2024-03-01", "01/03/24", "four-digit year"),
+        ("007", "12-Mar", "into a date"),
+        ("007", "7" * 4000, "limit of 128"),
         ("2024-03-01", "2024-02-30", "not a date"),
         ("2024-03-01", "2924-03-01", "future"),
     ],
@@ -158,3 +152,119 @@ def test_a_pattern_reads_a_name_but_never_a_cameras_own(pattern, name, named):
 def test_a_pattern_that_cannot_work_is_refused(pattern):
     with pytest.raises(Problem, match="The pattern"):
         Pattern(pattern)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("Inés García", "cp1252"),
+        ("Søren O’Brien", "cp1252"),
+        ("João Gonçalves", "cp1252"),
+        ("Łukasz Wałęsa", "cp1250"),
+        ("Иванов Пётр", "cp1251"),
+        ("Γιώργος", "cp1253"),
+        ("محمد علي", "cp1256"),
+        ("王小东", "gbk"),
+        ("Zoë", "utf-8"),
+    ],
+)
+def test_a_name_as_each_countrys_excel_saves_it(name, encoding):
+    saved = f"file,patient_id,eye,date,name\r\nclean.jpg,007,L,2024-11-30,{name}\r\n".encode(encoding)
+    assert read_manifest(saved, None).rows[0].patient_name == name
+
+
+def test_utf_8_whose_first_accent_comes_late():
+    saved = "file,patient_id,name\n" + "a.jpg,1,Ann\n" * 100_000 + "b.jpg,2,Zoë\n"
+    assert read_manifest(saved.encode(), None).rows[-1].patient_name == "Zoë"
+
+
+@pytest.mark.parametrize(
+    ("text", "order", "birth", "meant"),
+    [
+        ("30-Nov-24", None, False, date(2024, 11, 30)),
+        ("30 Sept 98", None, False, date(1998, 9, 30)),
+        ("01/03/24", "day_first", False, date(2024, 3, 1)),
+        ("1/3/24", "month_first", False, date(2024, 1, 3)),
+        ("11/30/24", None, False, date(2024, 11, 30)),
+        ("30-Nov-48", None, True, date(1948, 11, 30)),
+        ("30-Nov-01", None, True, date(2001, 11, 30)),
+        ("24/03/21", None, False, "could start with its year"),
+        ("01/03/24", None, False, "day first or month first"),
+        (f"01-Jan-{(now().year + 2) % 100}", None, False, "future"),
+        (f"01-Jan-{(now().year - 1) % 100}", None, True, "either century"),
+    ],
+)
+def test_a_short_year_is_never_in_the_future_and_never_guessed(text, order, birth, meant):
+    if isinstance(meant, date):
+        assert read_date(text, order, birth) == meant
+    else:
+        with pytest.raises(BadDate, match=meant):
+            read_date(text, order, birth)
+
+
+@pytest.mark.parametrize("as_workbook", [False, True])
+def test_unknown_headings_are_asked_about_and_the_answer_is_followed(as_workbook):
+    rows = [
+        ["March"],
+        ["Bild", "Nr.", "Auge", "Date (birth)", "Date (visit)"],
+        ["a.jpg", "007", "R", "", "2024-03-01"],
+    ]
+    saved = workbook(rows) if as_workbook else "\n".join(map(";".join, rows)).encode()
+    with pytest.raises(WhichColumns) as asked:
+        read_manifest(saved, None)
+    assert (asked.value.header.headings, asked.value.examples) == (rows[1], rows[2:])
+    answer = {"bild": "file", "nr.": "patient_id", "auge": "eye", "date (visit)": "date"}
+    (row,) = read_manifest(saved, None, [{"other": "patient_id"}, answer]).rows
+    assert (row.file, row.patient_identifier, row.eye, row.visit_date, row.fault) == RIGHT[0]
+
+
+def test_someone_who_can_answer_is_asked_about_a_column_that_may_be_the_date():
+    saved = CLEAN.replace("date", "Datum").encode()
+    assert read_manifest(saved, None).unused_columns == ["Datum"]
+    with pytest.raises(WhichColumns):
+        read_manifest(saved, None, ask="if_unsure")
+    assert len(read_manifest(saved, None, [{"datum": None}], ask="if_unsure").rows) == 2
+
+
+@pytest.mark.parametrize(
+    "saved", ["item,cost\nlens,30\n", "Just a note.", "file,status,eye,eye_source\na.jpg,scored,R,name\n"]
+)
+def test_a_spreadsheet_of_anything_else_is_no_list(saved):
+    with pytest.raises(NoList):
+        read_manifest(saved.encode(), None, certain=False)
+
+
+def damaged(whole):
+    change = st.tuples(st.integers(0, len(whole)), st.integers(0, 3), st.binary(max_size=4))
+    return change.map(lambda at: whole[: at[0]] + at[2] + whole[at[0] + at[1] :])
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(damaged(CLEAN.encode()) | damaged(workbook([["file", "patient_id"], ["a.jpg", 7]])) | st.binary())
+def test_a_damaged_manifest_is_read_or_refused_and_nothing_else(saved):
+    try:
+        assert read_manifest(saved, "day_first").rows
+    except Problem as problem:
+        assert str(problem).endswith((".", "?"))
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(damaged(wrap([(Label(file="a.jpg", size=3, key="0"), b"abc"), (Label(file="b", size=0), b"")])))
+def test_a_damaged_parcel_is_unwrapped_whole_or_refused(parcel):
+    with suppress(Problem):
+        files = unwrap(parcel)
+        assert b"".join(data for _, data in files) == parcel.partition(b"\n")[2]
+
+
+PIECES = st.sampled_from(
+    ["{patient}", "{eye}", "{date}", "{Patient}", "*", "/", "_", ".", "(", "\\", "{", "ſ"]
+)
+NAMES = st.sampled_from(["007", "R", "left", "20240301", "99-99-9999", "/", "_", ".", "(", ".jpg", "٣"])
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(st.lists(PIECES, max_size=6).map("".join), st.lists(NAMES, max_size=8).map("".join))
+def test_any_pattern_reads_part_of_the_name_or_is_refused(pattern, name):
+    with suppress(Problem):
+        named = Pattern(pattern).read(name, None)
+        assert named is None or named.patient_identifier in name

@@ -2,16 +2,19 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 
 from rimscreen.core.database import now
 from rimscreen.records.tables.intake import DateOrder
 
 ORDERS: dict[DateOrder, str] = {"day_first": "day first", "month_first": "month first"}
 
-_TIME = re.compile(r"(?:T|,?\s+)\d{1,2}:\d\d.*", re.IGNORECASE)
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b", re.IGNORECASE)
-_IN_WORDS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
+_TIME = re.compile(r"(?:T|,?\s)\d{1,2}:\d\d.*", re.IGNORECASE)
+_IDLE = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
+_SERIAL = re.compile(r"\d{5}([.,]\d+)?")
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+FIRST_VISIT = 1950  # so that a mistyped year is not taken for the last century's
+OLDEST = 110
 
 
 class BadDate(ValueError):
@@ -22,32 +25,25 @@ class TwoWays(BadDate):
     pass
 
 
-def readings(text: str) -> dict[DateOrder, date]:
+def readings(text: str, birth: bool = False) -> dict[DateOrder, date]:
     """What the text means in each order in which it is a date."""
-    parts = re.findall(r"\d+|[A-Za-z]+", _ORDINAL.sub("", _TIME.sub("", text)))
-    if len(parts) == 1 and len(parts[0]) == 8:
-        parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
-    found: dict[DateOrder, date] = {}
+    parts = _parts(text)
     if len(parts) != 3:
-        return found
-    if not all(part.isdigit() for part in parts):
-        for form in _IN_WORDS:
-            with suppress(ValueError):
-                return dict.fromkeys(ORDERS, datetime.strptime(" ".join(parts), form).date())  # noqa: DTZ007
-    elif len(parts[0]) == 4:
-        with suppress(ValueError, OverflowError):
-            return dict.fromkeys(ORDERS, date(*map(int, parts)))
-    elif len(parts[2]) == 4:
-        for order, (day, month) in zip(ORDERS, (parts[:2], parts[1::-1]), strict=True):
-            with suppress(ValueError, OverflowError):
-                found[order] = date(int(parts[2]), int(month), int(day))
-    return found
+        return {}
+    if len(parts[0]) == 4 and parts[0].isdigit():
+        ways = dict.fromkeys(ORDERS, parts)
+    elif not (parts[0] + parts[1]).isdigit():  # the month is named, so only one order fits
+        ways = dict.fromkeys(ORDERS, parts[::-1] if parts[0].isdigit() else [parts[2], *parts[:2]])
+    else:
+        ways = {"day_first": parts[::-1], "month_first": [parts[2], *parts[:2]]}
+    return {order: day for order, way in ways.items() if (day := _day(way, birth))}
 
 
-def read_date(text: str, order: DateOrder | None) -> date:
-    found = readings(text)
+def read_date(text: str, order: DateOrder | None, birth: bool = False) -> date:
+    found, parts = readings(text, birth), _parts(text)
     if not found:
-        raise BadDate("is not a date with a four-digit year. Write it as 2024-03-31.")
+        serial = ", though it may be a spreadsheet's number for one" if _SERIAL.fullmatch(text) else ""
+        raise BadDate(f"is not a date{serial}. Write it as 2024-03-31.")
     if order is None and len(set(found.values())) > 1:
         raise TwoWays(
             "could be day first or month first. Write it as year-month-day, or have an administrator set "
@@ -56,6 +52,12 @@ def read_date(text: str, order: DateOrder | None) -> date:
     value = found[order] if order in found else next(iter(found.values()))
     if fault := implausible(value):
         raise BadDate(fault)
+    if not any(len(part) == 4 and part.isdigit() for part in parts):
+        year_first = "".join(parts).isdigit() and order not in found and _day(parts, birth)
+        if year_first and year_first != value and not implausible(year_first):
+            raise BadDate("could start with its year. Write it as 2024-03-31.")
+        if birth and value.year - 100 >= now().year - OLDEST:
+            raise BadDate("could be in either century. Write it with a four-digit year.")
     return value
 
 
@@ -63,3 +65,24 @@ def implausible(value: date) -> str | None:
     if value > now().date() + timedelta(days=1):  # it is already tomorrow somewhere
         return "is in the future."
     return "is before 1900." if value.year < 1900 else None
+
+
+def _parts(text: str) -> list[str]:
+    parts = re.findall(r"\d+|[a-z]+", _IDLE.sub("", _TIME.sub("", text[:100])).lower())
+    if len(parts) == 1 and len(parts[0]) == 8:
+        return [parts[0][:4], parts[0][4:6], parts[0][6:]]
+    return parts
+
+
+def _day(parts: list[str], birth: bool) -> date | None:
+    """From year, month and day. Nothing happened in the future, which settles a short year's century."""
+    year, month, day = parts
+    named = [number for number, name in enumerate(_MONTHS, 1) if len(month) > 2 and name.startswith(month)]
+    with suppress(ValueError, OverflowError):
+        if len(year) == 4:
+            return date(int(year), named[0] if named else int(month), int(day))
+        if len(year) == 2:
+            value = date(2000 + int(year), named[0] if named else int(month), int(day))
+            earlier = implausible(value) and (birth or value.year - 100 >= FIRST_VISIT)
+            return value.replace(year=value.year - 100) if earlier else value
+    return None

@@ -2,32 +2,31 @@
 
 import itertools
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
+from typing import Literal
 
 from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
-from rimscreen.intake.limits import MAX_FILES, MAX_NAME_LENGTH, check_rows
-from rimscreen.intake.sheets import Sheet, sheets_in
+from rimscreen.intake.cells import DateCell
+from rimscreen.intake.columns import NEEDED, Answer, Column, Table, WhichColumns, find_table, plain
+from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH, check_rows
+from rimscreen.intake.sheets import is_workbook, sheets_in
 from rimscreen.records.tables.intake import DateOrder
 from rimscreen_models.results import Eye
 
-ROWS_ABOVE_HEADER = 50
-HEADINGS = {
-    "file": ("file", "filename", "filepath", "path", "image", "imagename", "imagefile", "photograph"),
-    "patient_id": ("patientid", "patientnumber", "patientno", "mrn"),
-    "eye": ("eye", "laterality", "side"),
-    "date": ("date", "visitdate", "dateofvisit", "studydate", "examdate"),
-    "name": ("name", "patientname", "fullname"),
-    "birth_date": ("birthdate", "dateofbirth", "dob", "patientbirthdate"),
-    "site": ("site",),
-    "camera": ("camera", "cameramodel", "cameraname"),
-}
+Ask = Literal["if_needed", "if_unsure", "always"]  # which column is which
+Record = dict[Column, str]
+
 EYES: dict[str, Eye] = {
     **dict.fromkeys(("r", "re", "od", "right", "righteye"), "R"),
     **dict.fromkeys(("l", "le", "os", "left", "lefteye"), "L"),
 }
-_COLUMNS = {heading: column for column, headings in HEADINGS.items() for heading in headings}
+_DATES: dict[Column, str] = {"date": "date", "birth_date": "birth date"}
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+_MADE_A_DATE = re.compile(rf"\d\d?-{_MONTH}(-\d\d)?|{_MONTH}-\d\d")  # as Excel saves 12-3 or 3-45
 _NOTHING = {"", "-", "n/a", "#n/a", "null"}
 _MANGLED = re.compile(r"\d([.,]\d+)?E\+\d+|#[A-Z/0]+[!?]", re.IGNORECASE)
 _AS_TEXT = re.compile(r"""^="(.*)"$|^'(.*)$""")  # how people keep a spreadsheet from dropping zeros
@@ -53,112 +52,159 @@ class Manifest:
     unused_columns: list[str]
 
 
-def read_manifest(data: bytes, order: DateOrder | None) -> Manifest:
-    records, unused, found = [], [], False
-    for sheet in sheets_in(data):
-        if header := _find_header(sheet):
-            found = True
-            number, headings = header
-            unused += [heading for heading in headings if heading and _plain(heading) not in _COLUMNS]
-            records += _records(sheet, number, headings)
-    if not found:
-        raise Problem("The manifest has no header row with the columns file and patient_id.")
-    if not records:
+class NoList(Problem):
+    """A spreadsheet of something other than photographs."""
+
+
+def read_manifest(
+    data: bytes,
+    order: DateOrder | None,
+    answers: Sequence[Answer] = (),
+    ask: Ask = "if_needed",
+    certain: bool = True,
+) -> Manifest:
+    """`answers` are the site's, newest first. If it is not `certain` to be a manifest, it may be `NoList`."""
+    rows: list[Row] = []
+    unused: list[str] = []
+    reader = _Reader(order)
+    for table in _tables(data, answers, certain):
+        if ask == "always" or table.header.twice or (ask == "if_unsure" and table.header.is_doubtful):
+            raise WhichColumns(table)
+        unused += table.header.unused
+        for number, record in _records(table, notes_beside=is_workbook(data)):
+            rows.append(reader.row(number, record))
+            check_rows(len(rows))
+    if not rows:
         raise Problem("The manifest has no rows below its header.")
-    _check_one_order(records, order)
-    return Manifest(list(dict.fromkeys(_row(*record, order) for record in records)), unused)
+    reader.check_one_order()
+    return Manifest(list(dict.fromkeys(rows)), unused)
 
 
 def eye_named(word: str) -> Eye | None:
-    return EYES.get(_plain(word))
+    return EYES.get(plain(word))
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"\([^()]*\)|[\W_]", "", text.casefold())
+def _tables(data: bytes, answers: Sequence[Answer], certain: bool) -> Iterator[Table]:
+    """Those that have the needed columns."""
+    found, likeliest = False, None
+    for sheet in sheets_in(data):
+        table = find_table(sheet, answers)
+        if not table or not (certain or table.lists_photographs):
+            continue
+        if set(table.header.columns) >= NEEDED:
+            found = True
+            yield table
+        elif not likeliest or _likelihood(table) > _likelihood(likeliest):
+            likeliest = table
+    if found:
+        return
+    if likeliest and sum(map(bool, likeliest.header.headings)) > 1:
+        raise WhichColumns(likeliest)
+    raise (Problem if certain else NoList)(
+        "The manifest has no header row with the columns file and patient_id."
+    )
+
+
+def _likelihood(table: Table) -> tuple[int, ...]:
+    return table.header.likelihood[0], table.lists_photographs, *table.header.likelihood
 
 
 def _tidy(cell: str) -> str:
-    return _AS_TEXT.sub(r"\1\2", cell.strip().strip("\u200b\u200e\ufeff")).strip()
+    if isinstance(cell, DateCell):
+        return cell
+    cell = cell.strip().strip("\u200b\u200e\ufeff")
+    return (_AS_TEXT.sub(r"\1\2", cell) if cell.startswith(("=", "'")) else cell).strip()
 
 
-def _find_header(sheet: Sheet) -> tuple[int, list[str]] | None:
-    for number, cells in enumerate(itertools.islice(sheet, ROWS_ABOVE_HEADER), start=1):
-        columns = [_COLUMNS[heading] for heading in map(_plain, cells) if heading in _COLUMNS]
-        if {"file", "patient_id"} <= set(columns):
-            if twice := next((column for column in columns if columns.count(column) > 1), None):
-                raise Problem(f"The manifest has two columns that could be its {twice}. Remove one.")
-            return number, list(map(_tidy, cells))
-    return None
-
-
-def _records(sheet: Sheet, header_number: int, headings: list[str]) -> list[tuple[int, dict[str, str]]]:
-    columns = [_COLUMNS.get(_plain(heading)) for heading in headings]
-    filled = (row for row in enumerate(sheet, start=header_number + 1) if any(row[1]))
-    rows = list(itertools.islice(filled, MAX_FILES + 1))
-    check_rows(len(rows))
-    records = []
-    for number, untidy in rows:
-        cells = list(map(_tidy, untidy))
-        if not any(cells) or cells == headings:
-            continue
-        where = f"Row {number} of the manifest"
-        if any(cells[len(columns) :]):
-            raise Problem(f"{where} has more cells than its header. Quote any value that holds a comma.")
-        record = {
-            column: cell
-            for column, cell in zip(columns, cells, strict=False)
-            if column and cell.casefold() not in _NOTHING
-        }
+def _records(table: Table, notes_beside: bool) -> Iterator[tuple[int, Record]]:
+    """In CSV, a cell beyond the header shows that a comma has shifted the others."""
+    header = table.header
+    used = [(at, column) for at, column in enumerate(header.columns) if column]
+    headings = {column: _tidy(header.headings[at]) for at, column in used}
+    for number, cells in itertools.chain(table.first_rows, table.other_rows):
+        if not notes_beside and "".join(cells[len(header.columns) :]).strip():
+            raise Problem(
+                f"Row {number} of the manifest has more cells than its header. "
+                "Quote any value that holds a comma."
+            )
+        tidy = ((column, _tidy(cells[at])) for at, column in used if at < len(cells))
+        record = {column: cell for column, cell in tidy if cell.casefold() not in _NOTHING}
         if any("\n" in cell or len(cell) > MAX_NAME_LENGTH for cell in record.values()):
-            raise Problem(f"{where} has a cell that is too long or spans lines. Is a quotation mark open?")
-        if record:
-            records.append((number, record))
-    return records
+            raise Problem(
+                f"Row {number} of the manifest has a cell that is too long or spans lines. "
+                "Is a quotation mark open?"
+            )
+        if record and record != headings:
+            yield number, record
 
 
-def _check_one_order(records: list[tuple[int, dict[str, str]]], order: DateOrder | None) -> None:
-    """03/31/2024 shows that 03/04/2024, in the same manifest, is not day first."""
-    against, two_ways = None, False
-    for number, record in records if order else []:
-        for text in filter(None, (record.get("date"), record.get("birth_date"))):
-            found = dates.readings(text)
-            two_ways |= len(set(found.values())) > 1
-            if found and order not in found:
-                against = against or f"Row {number} of the manifest has the date {text}"
-    if order and against and two_ways:
-        raise Problem(
-            f"{against}, but the programme's date order is {dates.ORDERS[order]}, so its other dates are in "
-            "doubt. Write them as year-month-day."
+class _Reader:
+    def __init__(self, order: DateOrder | None) -> None:
+        self.order = order
+        self.against: str | None = None  # the first date that does not fit the order
+        self.two_ways = False
+        self._date = lru_cache(1 << 16)(self._read_date)  # a long manifest repeats its dates
+
+    def row(self, number: int, record: Record) -> Row:
+        faults = []
+        days: dict[Column, date] = {}
+        for column, called in _DATES.items():
+            if text := record.get(column):
+                day, fits = self._date(text, column == "birth_date")
+                if isinstance(day, dates.TwoWays):
+                    raise Problem(f"Row {number} of the manifest: the {called} {text} {day}")
+                if isinstance(day, date):
+                    days[column] = day
+                else:
+                    faults.append(f"the {called} {text} {day}")
+                if not fits:
+                    self.against = self.against or f"Row {number} of the manifest has the date {text}"
+        eye = eye_named(record.get("eye", ""))
+        if "eye" in record and eye is None:
+            faults.append(f"the eye {record['eye']} is neither right (R, OD) nor left (L, OS).")
+        identifier = record.get("patient_id", "")
+        if fault := _fault_of_id(identifier):
+            faults.insert(0, fault)
+        return Row(
+            number=number,
+            file=str(record.get("file", "")),
+            patient_identifier=identifier[:MAX_IDENTIFIER_LENGTH] or None,
+            patient_name=record.get("name"),
+            site=record.get("site"),
+            camera=record.get("camera"),
+            eye=eye,
+            visit_date=days.get("date"),
+            birth_date=days.get("birth_date"),
+            fault=f"Row {number} of the manifest: {faults[0]}" if faults else None,
         )
 
+    def check_one_order(self) -> None:
+        """03/31/2024 shows that 03/04/2024, in the same manifest, is not day first."""
+        if self.order and self.against and self.two_ways:
+            raise Problem(
+                f"{self.against}, but the programme's date order is {dates.ORDERS[self.order]}, so its other "
+                "dates are in doubt. Write them as year-month-day."
+            )
 
-def _row(number: int, record: dict[str, str], order: DateOrder | None) -> Row:
-    faults = []
-
-    def read_date(column: str, called: str) -> date | None:
+    def _read_date(self, text: str, birth: bool) -> tuple[date | dates.BadDate, bool]:
+        """And whether it fits the order."""
+        found = dates.readings(text, birth)
+        self.two_ways |= len(set(found.values())) > 1
+        fits = not found or self.order in found
         try:
-            return dates.read_date(record[column], order) if column in record else None
-        except dates.TwoWays as fault:
-            raise Problem(f"Row {number} of the manifest: the {called} {record[column]} {fault}") from None
+            return dates.read_date(text, self.order, birth), fits
         except dates.BadDate as fault:
-            faults.append(f"the {called} {record[column]} {fault}")
-            return None
+            return fault.with_traceback(None), fits
 
-    visit_date, birth_date = read_date("date", "date"), read_date("birth_date", "birth date")
-    eye = eye_named(record.get("eye", ""))
-    if "eye" in record and eye is None:
-        faults.append(f"the eye {record['eye']} is neither right (R, OD) nor left (L, OS).")
-    if _MANGLED.fullmatch(record.get("patient_id", "")):
-        faults.append(f"a spreadsheet has turned the patient id into {record['patient_id']}.")
-    return Row(
-        number=number,
-        file=record.get("file", ""),
-        patient_identifier=record.get("patient_id"),
-        patient_name=record.get("name"),
-        site=record.get("site"),
-        camera=record.get("camera"),
-        eye=eye,
-        visit_date=visit_date,
-        birth_date=birth_date,
-        fault=f"Row {number} of the manifest: {faults[0]}" if faults else None,
-    )
+
+def _fault_of_id(identifier: str) -> str | None:
+    if isinstance(identifier, DateCell) or _MADE_A_DATE.fullmatch(identifier):
+        return (
+            f"a spreadsheet has turned the patient id into a date, {identifier}. Format the column as text, "
+            "and type the id again."
+        )
+    if _MANGLED.fullmatch(identifier):
+        return f"a spreadsheet has turned the patient id into {identifier}."
+    if len(identifier) > MAX_IDENTIFIER_LENGTH:
+        return f"the patient id is longer than the limit of {MAX_IDENTIFIER_LENGTH} characters."
+    return None

@@ -3,13 +3,18 @@
 import re
 import unicodedata
 
-# The upload page applies these two as well, so they keep to what JavaScript can read.
+# The upload page applies these as well, so they keep to what JavaScript can read.
 MANIFEST = r"(^|[/\\])manifest[^/\\]*\.(csv|tsv|xlsx|xls)$"
+SPREADSHEET = r"(^|[/\\])(?!~\$|\._)[^/\\]*\.(csv|tsv|xlsx|xlsm|xls|ods)$"  # but not Excel's lock on one
 ARCHIVE = r"\.zip$"
 
 
 def is_manifest(name: str) -> bool:
     return bool(re.search(MANIFEST, name, re.IGNORECASE))
+
+
+def is_spreadsheet(name: str) -> bool:
+    return bool(re.search(SPREADSHEET, name, re.IGNORECASE))
 
 
 def is_archive(name: str) -> bool:

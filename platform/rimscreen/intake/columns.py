@@ -1,0 +1,125 @@
+"""Which of a manifest's columns is which."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rimscreen.core.problems import Problem
+from rimscreen.intake.cells import Sheet
+from rimscreen.intake.limits import MAX_COLUMNS
+
+Column = Literal["file", "patient_id", "eye", "date", "name", "birth_date", "site", "camera"]
+Answer = Mapping[str, Column | None]  # what an uploader said that each heading holds, by `key_of`
+
+HEADINGS: dict[Column, tuple[str, ...]] = {
+    "file": ("file", "filename", "filepath", "path", "image", "imagename", "imagefile", "photograph"),
+    "patient_id": ("patientid", "patientnumber", "patientno", "mrn"),
+    "eye": ("eye", "laterality", "side"),
+    "date": ("date", "visitdate", "dateofvisit", "studydate", "examdate"),
+    "name": ("name", "patientname", "fullname"),
+    "birth_date": ("birthdate", "dateofbirth", "dob", "patientbirthdate"),
+    "site": ("site",),
+    "camera": ("camera", "cameramodel", "cameraname"),
+}
+NEEDED = {"file", "patient_id"}
+ROWS_ABOVE_HEADER = 50
+LONGEST_HEADING = 200
+_KNOWN = {heading: column for column, headings in HEADINGS.items() for heading in headings}
+_PICTURE = re.compile(r"\S\.(jpe?g|png|tiff?|bmp|webp|jp2|j2k|hei[cf]|avif|dcm|dicom)\s*$", re.IGNORECASE)
+# Rimscreen's own results and receipts, which are often saved beside the photographs.
+_OURS = ({"file", "status", "eyesource"}, {"file", "status", "section"})
+
+
+@dataclass(frozen=True)
+class Header:
+    headings: list[str]
+    columns: list[Column | None]
+    answered: bool
+
+    @property
+    def twice(self) -> Column | None:
+        return next((one for one in self.columns if one and self.columns.count(one) > 1), None)
+
+    @property
+    def unused(self) -> list[str]:
+        return [name for name, column in zip(self.headings, self.columns, strict=True) if name and not column]
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether a column that nobody has explained may hold the eye or the date."""
+        return bool(self.unused) and not self.answered and not {"eye", "date"} <= set(self.columns)
+
+    @property
+    def likelihood(self) -> tuple[bool, int, int]:
+        """For choosing among rows and separators. A title fills one cell."""
+        filled = sum(map(bool, self.headings))
+        return filled > 1, sum(map(bool, self.columns)), filled
+
+    @property
+    def is_ours(self) -> bool:
+        return any(ours <= set(map(plain, self.headings)) for ours in _OURS)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Header
+    first_rows: list[tuple[int, list[str]]]
+    other_rows: Sheet
+
+    @property
+    def lists_photographs(self) -> bool:
+        named = any(_names_a_picture(cells) for _, cells in self.first_rows)
+        return (named or not NEEDED.isdisjoint(self.header.columns)) and not self.header.is_ours
+
+
+class WhichColumns(Problem):
+    """The uploader has to say which column is which."""
+
+    def __init__(self, table: Table) -> None:
+        self.header, self.examples = table.header, [cells for _, cells in table.first_rows[:3]]
+        missing = " and ".join(sorted(NEEDED - set(table.header.columns)))
+        if table.header.twice:
+            fault = f"The manifest has two columns that could be its {table.header.twice}."
+        else:
+            fault = f"The manifest has no header row with {missing}." if missing else "Check the manifest."
+        # Not its headings: in a list that has none, they would be a patient's details.
+        super().__init__(
+            f"{fault} Say which column is which, on the Upload page or with --column 'patient_id=HEADING'."
+        )
+
+
+def plain(text: str) -> str:
+    return re.sub(r"\([^()]*\)|[\W_]", "", text[:LONGEST_HEADING].casefold())
+
+
+def find_table(sheet: Sheet, answers: Sequence[Answer]) -> Table | None:
+    """From the first row that has the needed columns, or else from the likeliest header."""
+    rows = list(itertools.islice(sheet, ROWS_ABOVE_HEADER))
+    headers = [_header(cells[:MAX_COLUMNS], answers) for _, cells in rows]
+    best = next((at for at, header in enumerate(headers) if set(header.columns) >= NEEDED), None)
+    if best is None:
+        above_the_files = itertools.takewhile(lambda at: not _names_a_picture(rows[at][1]), range(len(rows)))
+        best = max(above_the_files, key=lambda at: headers[at].likelihood, default=None)
+    if best is None:
+        return None
+    return Table(headers[best], rows[best + 1 :], sheet)
+
+
+def _header(cells: list[str], answers: Sequence[Answer]) -> Header:
+    """The newest answer applies whose headings are all here."""
+    names = list(map(key_of, cells))
+    answer = next((answer for answer in answers if answer.keys() <= set(names)), {})
+    unclaimed = {heading: column for heading, column in _KNOWN.items() if column not in answer.values()}
+    columns = [answer[name] if name in answer else unclaimed.get(plain(name)) for name in names]
+    return Header([cell.strip()[:LONGEST_HEADING] for cell in cells], columns, bool(answer))
+
+
+def key_of(heading: str) -> str:
+    """Less loose than `plain`, since `Date (visit)` and `Date (birth)` must stay apart."""
+    return " ".join(heading[:LONGEST_HEADING].replace("\ufeff", "").casefold().split())
+
+
+def _names_a_picture(cells: list[str]) -> bool:
+    return any(_PICTURE.search(cell[-20:]) for cell in cells[:MAX_COLUMNS])
