@@ -15,8 +15,9 @@ from rimscreen.core.turns import next_in_line
 
 MAX_ID = 2**31 - 1
 SECONDS_A_WRITER_MAY_IDLE = 30
-# So that a server whose machine has vanished is an outage within half a minute, and not after hours.
-POSTGRESQL_TIMEOUTS = {
+POSTGRESQL_OPTIONS = {
+    "prepare_threshold": None,  # a prepared statement stays in one session, and PgBouncer changes those
+    # So that a server whose machine has vanished is an outage within half a minute, and not after hours.
     "connect_timeout": 5,
     "keepalives_idle": 10,
     "keepalives_interval": 5,
@@ -99,7 +100,7 @@ class Database:
         try:
             self.engine = sa.create_engine(
                 url,
-                connect_args={"timeout": 30, "isolation_level": None} if embedded else POSTGRESQL_TIMEOUTS,
+                connect_args={"timeout": 30, "isolation_level": None} if embedded else POSTGRESQL_OPTIONS,
                 pool_pre_ping=not embedded,
                 # A request may hold two connections, one to read and one to write. Each is made when needed.
                 pool_size=10,
@@ -112,7 +113,6 @@ class Database:
             sa.event.listen(self.engine, "connect", _set_up_sqlite)
             sa.event.listen(self.engine, "begin", _begin_sqlite)
         else:
-            sa.event.listen(self.engine, "connect", _set_up_postgresql)
             sa.event.listen(self.engine, "begin", _begin_postgresql)
             sa.event.listen(self.engine, "handle_error", _as_outage)
         self.writer = self.engine.execution_options(writes=True)
@@ -182,17 +182,15 @@ def _begin_sqlite(connection: sa.Connection) -> None:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
-def _set_up_postgresql(connection: Any, _: object) -> None:
-    connection.execute("SET jit = off")  # it would compile a long list's query on every call
-    connection.commit()
-
-
 def _begin_postgresql(connection: sa.Connection) -> None:
-    # Or a process that is paused, or cut off, would keep its locks for ever.
+    """Nothing is set for longer than a transaction, since behind a pooler the next has another session."""
     options = connection.get_execution_options()
+    first = "SET LOCAL jit = off"  # it would compile a long list's query on every call
     if options.get("writes"):
-        limit = f"set_config('idle_in_transaction_session_timeout', '{SECONDS_A_WRITER_MAY_IDLE}s', true)"
-        connection.exec_driver_sql(f"SELECT {limit}, {_named_lock('writers', options.get('alone', False))}")
+        # Or a process that is paused, or cut off, would keep its locks for ever.
+        first += f"; SET LOCAL idle_in_transaction_session_timeout = '{SECONDS_A_WRITER_MAY_IDLE}s'"
+        first += f"; SELECT {_named_lock('writers', options.get('alone', False))}"
+    connection.exec_driver_sql(first)
 
 
 def _as_outage(fault: sa.engine.ExceptionContext) -> BaseException | None:

@@ -13,15 +13,30 @@ from urllib.parse import unquote
 
 import urllib3
 from minio import Minio
+from minio.credentials.providers import StaticProvider
 from minio.error import MinioException, S3Error
 from pydantic import AnyHttpUrl
 
+from rimscreen.core.aws_keys import find_keys
 from rimscreen.core.problems import NotFound, Unavailable
 from rimscreen.core.settings import Settings
 
 CHUNK_BYTES = 1 << 20
 SECONDS_TO_WRITE = 3600
 MISSING = "The file is not in the object store."
+MADE_MEANWHILE = ("BucketAlreadyOwnedByYou", "OperationAborted")  # by a process that started with this one
+# S3 fails a call now and then, and expects it again. A store that is down is reported within seconds.
+RETRIES = urllib3.Retry(
+    total=4,
+    connect=1,
+    read=1,
+    other=0,
+    backoff_factor=0.2,
+    status_forcelist=(500, 502, 503, 504),
+    allowed_methods=None,
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
 
 
 class Objects(Protocol):
@@ -142,14 +157,15 @@ class Folder:
 class Bucket:
     def __init__(self, url: AnyHttpUrl) -> None:
         self.name = (url.path or "").strip("/")
+        # The client's own timeouts are five minutes.
+        http = urllib3.PoolManager(timeout=20, retries=RETRIES, maxsize=16)
+        keys = url.username and StaticProvider(unquote(url.username), unquote(url.password or ""))
         self.client = Minio(
             endpoint=f"{url.host}:{url.port}",
-            access_key=unquote(url.username or ""),
-            secret_key=unquote(url.password or ""),
+            credentials=keys or find_keys(http),
             secure=url.scheme == "https",
             region=dict(url.query_params()).get("region"),
-            # The client's own timeouts are five minutes.
-            http_client=urllib3.PoolManager(timeout=20, retries=urllib3.Retry(1), maxsize=16),
+            http_client=http,
         )
 
     def put(self, key: str, file: IO[bytes]) -> None:
@@ -188,8 +204,12 @@ class Bucket:
 
     def prepare(self) -> None:
         with self._outages():
-            if not self.client.bucket_exists(bucket_name=self.name):
-                self.client.make_bucket(bucket_name=self.name)
+            try:
+                if not self.client.bucket_exists(bucket_name=self.name):
+                    self.client.make_bucket(bucket_name=self.name)
+            except S3Error as error:
+                if error.code not in MADE_MEANWHILE:
+                    raise
 
     def tidy(self) -> None:
         """A bucket shows no object until it is whole."""
@@ -198,7 +218,7 @@ class Bucket:
     def _outages(self) -> Iterator[None]:
         try:
             yield
-        except (MinioException, urllib3.exceptions.HTTPError, ValueError) as error:
+        except (MinioException, urllib3.exceptions.HTTPError, ValueError, OSError) as error:
             if isinstance(error, S3Error) and error.code == "NoSuchKey":
                 raise NotFound(MISSING) from None
             cause = error.message if isinstance(error, S3Error) else getattr(error, "reason", error)

@@ -16,8 +16,10 @@ def _check_database_url(url: str) -> str:
 
 
 def _check_s3_url(url: AnyHttpUrl) -> AnyHttpUrl:
-    if not (url.username and url.password and (url.path or "").strip("/")):
-        raise ValueError("it should look like https://ACCESS_KEY:SECRET_KEY@HOST/BUCKET")
+    if bool(url.username) != bool(url.password) or not (url.path or "").strip("/"):
+        raise ValueError(
+            "it should look like https://ACCESS_KEY:SECRET_KEY@HOST/BUCKET, with or without the keys"
+        )
     return url
 
 
