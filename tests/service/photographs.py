@@ -9,7 +9,7 @@ import pydicom
 from PIL import Image, ImageOps
 from pydicom import uid
 
-from rimscreen.web.intake.pages import SAMPLE
+from rimscreen.intake.sample import SAMPLE
 
 
 def _jpeg(image):

@@ -3,7 +3,7 @@ import io
 import numpy as np
 from PIL import ExifTags, Image
 
-from rimscreen.web.intake.pages import SAMPLE
+from rimscreen.intake.sample import SAMPLE
 from tests.service.clinic import embedded
 
 

@@ -14,7 +14,7 @@ from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
 from rimscreen.intake.arrivals import PLACEHOLDER
 from rimscreen.intake.patterns import Pattern
-from rimscreen.intake.queries import photographs_of
+from rimscreen.intake.queries import get_batch, photographs_of
 from rimscreen.pathway import jobs
 from rimscreen.pathway.placing import refresh
 from rimscreen.records.tables.analyses import Job
@@ -80,7 +80,7 @@ def close_batch(database: Database, actor: Actor, batch_id: int) -> None:
 def cancel_batch(database: Database, user: User, batch_id: int) -> None:
     """It takes no more files and analyses no more. What has arrived is graded without the model."""
     with database.write() as db:
-        (batch,) = lock(db, Batch, Batch.id == batch_id)
+        (batch,) = lock(db, Batch, Batch.id == get_batch(db, user, batch_id).id)
         its_own = Job.photograph_id.in_(sa.select(Photograph.id).filter_by(batch_id=batch.id))
         cancelled = jobs.cancel(db, its_own & Job.rescore_id.is_(None))
         if cancelled or batch.closed_at is None:
@@ -90,7 +90,7 @@ def cancel_batch(database: Database, user: User, batch_id: int) -> None:
 
 
 def retry_batch(db: Session, user: User, batch_id: int) -> int:
-    (batch,) = lock(db, Batch, Batch.id == batch_id)
+    (batch,) = lock(db, Batch, Batch.id == get_batch(db, user, batch_id).id)
     retried = jobs.retry(db, Job.photograph_id.in_(photographs_of(user, batch)) & Job.rescore_id.is_(None))
     if retried:
         batch.cancelled = False

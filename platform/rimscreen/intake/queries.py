@@ -69,14 +69,15 @@ def rows_without_files(user: User, batch: Batch) -> sa.Select[ManifestRow]:
 
 
 def studies_to_retake(user: User, batch: Batch) -> sa.Select[Study]:
-    """An unidentified study has one photograph, so its other eye is not missing."""
+    """And those with an absent eye. An unidentified study has one photograph, so it misses no other."""
     its_studies = sa.select(Placement.study_id).where(
         Placement.photograph_id.in_(photographs_of(user, batch)), Placement.replaced_at.is_(None)
     )
+    lacking = sa.case((Study.patient_id.is_(None), lacks("R") & lacks("L")), else_=lacks("R") | lacks("L"))
     return (
         sa.select(Study)
-        .where(Study.id.in_(its_studies), Study.state != "erased", Study.outcome.is_distinct_from("no_refer"))
-        .where(sa.case((Study.patient_id.is_(None), lacks("R") & lacks("L")), else_=lacks("R") | lacks("L")))
+        .where(Study.id.in_(its_studies), Study.state != "erased")
+        .where(lacking & Study.outcome.is_distinct_from("no_refer") | Study.absent_eye.is_not(None))
         .options(joinedload(Study.patient))
     )
 

@@ -7,7 +7,9 @@ from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
 from rimscreen.core.problems import Conflict
+from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.pathway.placing import lock_studies, refresh, renew_placements
+from rimscreen.records.studies import get_study
 from rimscreen.records.tables.changes import Mistake, MistakeKind
 from rimscreen.records.tables.studies import Photograph, Study
 from rimscreen_models.results import Eye
@@ -30,11 +32,19 @@ def settle_mistake(db: Session, user: User, mistake: Mistake, change_id: int | N
         record(db, user, "mistake_settled", None, **details)
 
 
-def report_absent_eye(db: Session, user: User, study: Study, eye: Eye | None) -> None:
+def absence_facts(absent_eye: Eye | None) -> Facts:
+    return {"the eye reported absent": {"R": "the right", "L": "the left", None: "neither"}[absent_eye]}
+
+
+def report_absent_eye(
+    db: Session, user: User, study_id: int, eye: Eye | None, seen: Facts | None = None
+) -> None:
     """With no eye, takes the report back."""
+    study = get_study(db, user, study_id)
     lock_studies(db, Study.id == study.id)
     if eye == study.absent_eye:
         return
+    require_unchanged(seen, absence_facts(study.absent_eye))
     for placement in study.placements:
         if eye and placement.eye == eye and any(a.status == "scored" for a in placement.photograph.analyses):
             raise Conflict(

@@ -21,23 +21,25 @@ from rimscreen.core.database import lock, now
 from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.reports import research
-from rimscreen.reports.selection import Filters, Selection, covers
+from rimscreen.reports.selection import ReportFilters, Selection, covers
 from rimscreen.reports.tables import Export, ExportJob
+from rimscreen.views.shown import note_view, showing
 
 KEPT_FOR = timedelta(days=1)
 
 log = logging.getLogger(__name__)
 
 
-def start(programme: Programme, reader: Session, user: User, selection: Selection) -> int:
+def start(programme: Programme, user: User, filters: ReportFilters) -> int:
     """A short one is written before this returns."""
-    studies = reader.scalars(research.finished(selection).with_only_columns(sa.func.count())).one()
+    with programme.database.read() as db:
+        selection = Selection.of(db, user, filters)
+        studies = db.scalars(research.finished(selection).with_only_columns(sa.func.count())).one()
+        scope = selection.in_words(db)
     if not studies:
         raise Conflict("No study with a final outcome matches, so there is nothing to export.")
     about = {"site_ids": selection.site_ids, "studies": studies}
-    export = Export(
-        author_id=user.id, filters=selection.filters.given(), scope=selection.in_words(reader), **about
-    )
+    export = Export(author_id=user.id, filters=filters.given(), scope=scope, **about)
     unfinished = Export.job.has(ExportJob.state.in_(jobs.UNFINISHED)) & (Export.expires_at > now())
     with programme.database.write() as db:
         lock(db, User, User.id == user.id)
@@ -66,6 +68,13 @@ def get_export(db: Session, user: User, export_id: int) -> Export:
     if export.expires_at <= now():
         raise NotFound("That export has expired. Start another.")
     return export
+
+
+def download_export(programme: Programme, user: User, export_id: int) -> Iterator[bytes]:
+    with showing(programme, user) as db:
+        export = get_export(db, user, export_id)
+        note_view(db, "export_downloaded", export_id=export.id, site_ids=export.site_ids)
+        return content_of(programme, export)
 
 
 def content_of(programme: Programme, export: Export) -> Iterator[bytes]:
@@ -128,7 +137,7 @@ def _write(programme: Programme, lease: jobs.Lease) -> None:
     export, plan = _save(programme, lease), None
     if export and export.plan_key is None:
         with programme.database.read() as db:
-            plan = research.make_plan(db, Selection(Filters(**export.filters), export.site_ids))
+            plan = research.make_plan(db, Selection(ReportFilters(**export.filters), export.site_ids))
         key = f"{_folder(export)}/plans/{lease.token}"
         objects.put(key, io.BytesIO(plan.model_dump_json().encode()))
         studies = sum(map(len, plan.parts))

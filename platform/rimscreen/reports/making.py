@@ -4,12 +4,15 @@ from typing import Literal
 
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.tables import User
+from rimscreen.core.programme import Programme
 from rimscreen.reports.document import Kind, ProgrammeReport, Report
 from rimscreen.reports.graders_report import graders_report
 from rimscreen.reports.model_report import model_report
 from rimscreen.reports.programme_report import programme_report
 from rimscreen.reports.report_csv import report_csv
-from rimscreen.reports.selection import Selection
+from rimscreen.reports.selection import ReportFilters, Selection
+from rimscreen.views.shown import note_view, showing
 
 FileFormat = Literal["pdf", "csv", "json"]
 
@@ -27,6 +30,13 @@ def make_report(db: Session, kind: Kind, selection: Selection) -> Report:
         body, counts = programme_report(db, selection)
         return ProgrammeReport(**heading, **dict(body), **dict(counts))
     return Report(**heading, **dict((graders_report if kind == "graders" else model_report)(db, selection)))
+
+
+def view_report(programme: Programme, user: User, kind: Kind, filters: ReportFilters) -> Report:
+    with showing(programme, user) as db:
+        selection = Selection.of(db, user, filters)
+        note_view(db, "report_viewed", report=kind, site_ids=selection.site_ids)
+        return make_report(db, kind, selection)
 
 
 def as_file(report: Report, file_format: FileFormat) -> bytes:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
 from rimscreen.accounts.queries import site_for, sites_of
 from rimscreen.accounts.tables import Site, User
-from rimscreen.core.days import between
+from rimscreen.core.days import between, check_order
 from rimscreen.core.formats import day
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Photograph, Placement, Study
@@ -19,7 +19,7 @@ NO_CAMERA = "(not stated)"
 MOST_SITES_NAMED = 12
 
 
-class Filters(BaseModel):
+class ReportFilters(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt filter must not give the whole programme
 
     first_date: date | None = Field(None, description="Of the visit, or of the upload if there is none.")
@@ -38,11 +38,12 @@ class Filters(BaseModel):
 
 @dataclass(frozen=True)
 class Selection:
-    filters: Filters
+    filters: ReportFilters
     site_ids: list[int]
 
     @classmethod
-    def of(cls, db: Session, user: User, filters: Filters) -> "Selection":
+    def of(cls, db: Session, user: User, filters: ReportFilters) -> "Selection":
+        check_order(filters.first_date, filters.last_date)
         sites = [site_for(db, user, filters.site)] if filters.site else sites_of(db, user)
         return cls(filters, [site.id for site in sites])
 

@@ -73,8 +73,16 @@ class Retake(BaseModel):
     reason: str
 
 
+class Absence(BaseModel):
+    study_id: int
+    patient_id: str
+    visit_date: date | None
+    eye: Eye
+
+
 class Retakes(BaseModel):
     retakes: list[Retake]
+    absent: list[Absence] = Field(description="The eyes that were reported lost or prosthetic instead.")
     next: int | None
 
 
@@ -158,9 +166,21 @@ def present_retakes(db: Session, user: User, batch: Batch, paging: Paging) -> Re
     page = page_of(db, queries.studies_to_retake(user, batch), paging, newest_first=False)
     tries = queries.tries_in(db, [study.id for study in page.rows])
     names = queries.file_names(db, [one.photograph_id for each in tries.values() for one in each])
-    retakes = [retake for study in page.rows for retake in _retakes_in(study, tries[study.id], names)]
-    # While files are still coming, a missing eye may be the next one.
-    return Retakes(retakes=[retake for retake in retakes if retake.file or batch.closed_at], next=page.next)
+    retakes = [
+        retake
+        for study in page.rows
+        if study.outcome != "no_refer"
+        for retake in _retakes_in(study, tries[study.id], names)
+        if retake.file or batch.closed_at  # while files are still coming, a missing eye may be the next one
+    ]
+    absent = [
+        Absence(
+            study_id=one.id, patient_id=one.patient.identifier, visit_date=one.visit_date, eye=one.absent_eye
+        )
+        for one in page.rows
+        if one.patient and one.absent_eye
+    ]
+    return Retakes(retakes=retakes, absent=absent, next=page.next)
 
 
 def present_missing(db: Session, user: User, batch: Batch, paging: Paging) -> MissingFiles:

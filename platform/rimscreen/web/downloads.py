@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 
 from apiflask import FileSchema
 from flask import Response, stream_with_context
@@ -23,12 +24,14 @@ def download(
 
 def csv_download(name: str, model: type[BaseModel], pages: Iterable[Sequence[BaseModel]]) -> Response:
     """A column for each of the model's fields. It is streamed, so a long list is never whole in memory."""
+    rest = iter(pages)
+    first = next(rest, [])  # now, so that a fault is an error and not a short file
 
     def pieces() -> Iterator[str]:
         yield (
             "\ufeff" + ",".join(model.model_fields) + "\r\n"
         )  # the mark tells a spreadsheet that it is UTF-8
-        for page in pages:
+        for page in chain([first], rest):
             out = io.StringIO()
             csv.writer(out).writerows([_cell(value) for _, value in row] for row in page)
             yield out.getvalue()

@@ -8,10 +8,12 @@ from rimscreen.accounts.permissions import may_audit
 from rimscreen.accounts.queries import colleagues_of, sites_of
 from rimscreen.audit.tables import EventKind
 from rimscreen.trail import words
+from rimscreen.trail.presenters import EventView
 from rimscreen.trail.search import Search
+from rimscreen.trail.viewing import export_events, view_events
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.audit import api
+from rimscreen.web.downloads import csv_download
 
 blueprint = forms.answering(APIBlueprint("audit", __name__, enable_openapi=False))
 
@@ -27,7 +29,8 @@ def search() -> ResponseReturnValue:
 @blueprint.post("/audit.csv")
 @requires(may_audit)
 def download() -> Response:
-    return api.download(forms.read(Search))
+    pages = export_events(current.programme(), current.user(), forms.read(Search))
+    return csv_download("audit", EventView, pages)
 
 
 @blueprint.get("/audit")
@@ -37,7 +40,7 @@ def index() -> str:
     db, user = current.reader(), current.user()
     return render_template(
         "audit/index.html",
-        page=api.view_events(search),
+        page=view_events(current.programme(), user, search),
         search=search,
         users=[(one.name, one.name) for one in db.scalars(colleagues_of(user))],
         sites=[(site.name, site.name) for site in sites_of(db, user)],

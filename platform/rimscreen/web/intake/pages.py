@@ -1,5 +1,4 @@
 import math
-from importlib.resources import files
 
 from apiflask import APIBlueprint
 from flask import redirect, render_template, url_for
@@ -10,19 +9,15 @@ from rimscreen.accounts.queries import sites_of
 from rimscreen.core.formats import counted
 from rimscreen.core.paging import Paging
 from rimscreen.intake import batches, limits, names, queries
-from rimscreen.intake.reception import Reception, Sent
-from rimscreen.views.receipts import LinePaging, present_missing, present_retakes
+from rimscreen.intake.entries import NewDateOrder
+from rimscreen.intake.sample import SAMPLE, send_sample  # noqa: F401
+from rimscreen.views.batches import view_batches, view_retakes, view_whole_batch
+from rimscreen.views.receipts import LinePaging
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.intake import api
-from rimscreen.web.intake.reading_api import NewDateOrder
-from rimscreen.web.intake.receipt_api import view_receipt, view_retakes
 from rimscreen_models.limits import MAX_BYTES
 
 blueprint = forms.answering(APIBlueprint("intake", __name__, enable_openapi=False))
-
-SAMPLE = files("rimscreen.intake") / "sample" / "retina.jpg"
-ROWS_ABOVE_THE_FILES = 10
 
 
 @blueprint.app_template_filter()
@@ -55,57 +50,50 @@ def upload() -> str:
 @blueprint.post("/upload/sample")
 @requires(may_upload)
 def try_sample() -> ResponseReturnValue:
-    programme, user = current.programme(), current.user()
-    with current.transaction() as db:
-        batch = batches.open_batch(db, user, sites_of(db, user)[0].name)
-    with SAMPLE.open("rb") as file:
-        Reception(programme, user, batch).receive(Sent.of("sample.jpg", file))
-    batches.close_batch(programme.database, user, batch.id)
-    return redirect(url_for(".show", batch_id=batch.id))
+    return redirect(url_for(".show", batch_id=send_sample(current.programme(), current.user())))
 
 
 @blueprint.get("/batches")
 @blueprint.input(Paging, location="query", arg_name="paging")
 @requires(may_read_batches)
 def index(paging: Paging) -> str:
-    return render_template("intake/batches.html", **dict(api.view_batches(paging)))
+    return render_template(
+        "intake/batches.html", **dict(view_batches(current.programme(), current.user(), paging))
+    )
 
 
 @blueprint.get("/batches/<id:batch_id>")
 @blueprint.input(LinePaging, location="query", arg_name="paging")
 @requires(may_read_batches)
 def show(batch_id: int, paging: LinePaging) -> str:
-    # The counts first: if they say that the batch is finished, the lines read after them are too.
-    view = api.view_batch(batch_id)
-    above = current.reader(), current.user(), api.find_batch(batch_id), Paging(limit=ROWS_ABOVE_THE_FILES)
-    return render_template(
-        "intake/batch.html",
-        batch=view,
-        retakes=present_retakes(*above),
-        missing=present_missing(*above),
-        receipt=view_receipt(batch_id, paging),
-        status=paging.status,
-    )
+    whole = view_whole_batch(current.programme(), current.user(), batch_id, paging)
+    return render_template("intake/batch.html", **dict(whole), status=paging.status)
 
 
 @blueprint.get("/batches/<id:batch_id>/retakes")
 @blueprint.input(Paging, location="query", arg_name="paging")
 @requires(may_read_batches)
 def retakes(batch_id: int, paging: Paging) -> str:
-    return render_template("intake/retakes.html", batch_id=batch_id, retakes=view_retakes(batch_id, paging))
+    return render_template(
+        "intake/retakes.html",
+        batch_id=batch_id,
+        retakes=view_retakes(current.programme(), current.user(), batch_id, paging),
+    )
 
 
 @blueprint.post("/batches/<id:batch_id>/cancel")
 @requires(may_read_batches)
 def cancel(batch_id: int) -> ResponseReturnValue:
-    batches.cancel_batch(current.programme().database, current.user(), api.find_batch(batch_id).id)
+    batches.cancel_batch(current.programme().database, current.user(), batch_id)
     return forms.done("The batch is cancelled. What had arrived goes to graders, with or without the model.")
 
 
 @blueprint.post("/batches/<id:batch_id>/retry")
 @requires(may_read_batches)
 def retry(batch_id: int) -> ResponseReturnValue:
-    return forms.done(f"Queued {counted(api.retry(batch_id), 'photograph')} again.")
+    with current.transaction() as db:
+        count = batches.retry_batch(db, current.user(), batch_id)
+    return forms.done(f"Queued {counted(count, 'photograph')} again.")
 
 
 @blueprint.get("/settings/dates")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from rimscreen.accounts.permissions import any_user, may_administer, may_upload
 from rimscreen.core.entry import Entry
 from rimscreen.intake import batches, queries
+from rimscreen.intake.entries import NewDateOrder
 from rimscreen.intake.limits import MAX_NAME_LENGTH
 from rimscreen.intake.names import is_archive, is_manifest
 from rimscreen.intake.patterns import Named, Pattern
@@ -36,10 +37,6 @@ class NameReading(BaseModel):
 
 class Preview(BaseModel):
     files: list[NameReading]
-
-
-class NewDateOrder(Entry):
-    date_order: DateOrder
 
 
 class DateOrderView(BaseModel):

@@ -62,13 +62,6 @@ def erase(number: int, confirmation: Erasure) -> None:
     erasure.dispose(current.programme(), at_once=True)
 
 
-def report_absent(study_id: int, absent: AbsentEye) -> None:
-    with current.transaction() as db:
-        mistakes.report_absent_eye(
-            db, current.user(), studies.get_study(db, current.user(), study_id), absent.eye
-        )
-
-
 def report(photograph_id: int, new: NewMistake) -> None:
     with current.transaction() as db:
         photograph = studies.get_photograph(db, current.user(), photograph_id)
@@ -99,7 +92,8 @@ def erase_patient(number: int, confirmation: Erasure) -> str:
 @requires(may_read_batches)
 def report_absent_eye(study_id: int, absent: AbsentEye) -> str:
     """Report an eye as lost or prosthetic. It counts once a grader confirms it."""
-    report_absent(study_id, absent)
+    with current.transaction() as db:
+        mistakes.report_absent_eye(db, current.user(), study_id, absent.eye)
     return ""
 
 

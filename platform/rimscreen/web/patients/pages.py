@@ -3,12 +3,14 @@ from flask import redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_administer, may_read_batches, may_read_studies
+from rimscreen.pathway import mistakes
 from rimscreen.views.trends import trends_of
-from rimscreen.web import forms
+from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 from rimscreen.web.patients import api
 
 blueprint = forms.answering(APIBlueprint("patients", __name__, enable_openapi=False))
+blueprint.add_app_template_global(mistakes.absence_facts)
 
 
 @blueprint.get("/patients/<id:number>")
@@ -31,7 +33,8 @@ def erase(number: int) -> ResponseReturnValue:
 @requires(may_read_batches)
 def report_absent(study_id: int) -> ResponseReturnValue:
     absent = forms.read(api.AbsentEye)
-    api.report_absent(study_id, absent)
+    with current.transaction() as db:
+        mistakes.report_absent_eye(db, current.user(), study_id, absent.eye, forms.seen())
     return forms.done(
         "The eye is recorded as absent, for a grader to confirm."
         if absent.eye

@@ -1,0 +1,1 @@
+KINDS = "<any(programme, graders, model):kind>"

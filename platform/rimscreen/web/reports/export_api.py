@@ -6,12 +6,11 @@ from pydantic import BaseModel
 
 from rimscreen.accounts.permissions import may_read_reports
 from rimscreen.reports import exports
-from rimscreen.reports.selection import Filters
+from rimscreen.reports.selection import ReportFilters
 from rimscreen.reports.tables import ExportState
 from rimscreen.web import current
 from rimscreen.web.access import requires
 from rimscreen.web.downloads import A_FILE, download
-from rimscreen.web.reports.api import selected
 
 blueprint = APIBlueprint("export_api", __name__, tag="Reports")
 
@@ -31,21 +30,14 @@ class ExportList(BaseModel):
     exports: list[ExportView]
 
 
-def begin_export(filters: Filters) -> int:
-    return exports.start(current.programme(), current.reader(), current.user(), selected(filters))
-
-
-def view_export(export_id: int) -> ExportView:
-    return ExportView.model_validate(exports.get_export(current.reader(), current.user(), export_id))
-
-
 @blueprint.post("/exports")
-@blueprint.input(Filters, arg_name="filters")
+@blueprint.input(ReportFilters, arg_name="filters")
 @blueprint.output(ExportView, status_code=201)
 @requires(may_read_reports)
-def start_export(filters: Filters) -> ExportView:
+def start_export(filters: ReportFilters) -> ExportView:
     """Start a research export. A short one is done at once; for a long one, poll until it is."""
-    return view_export(begin_export(filters))
+    export_id = exports.start(current.programme(), current.user(), filters)
+    return ExportView.model_validate(exports.get_export(current.reader(), current.user(), export_id))
 
 
 @blueprint.get("/exports")
@@ -62,7 +54,7 @@ def list_exports() -> ExportList:
 @requires(may_read_reports)
 def get_export(export_id: int) -> ExportView:
     """Get how far an export is."""
-    return view_export(export_id)
+    return ExportView.model_validate(exports.get_export(current.reader(), current.user(), export_id))
 
 
 @blueprint.get("/exports/<id:export_id>.csv")
@@ -70,7 +62,5 @@ def get_export(export_id: int) -> ExportView:
 @requires(may_read_reports)
 def download_export(export_id: int) -> Response:
     """Download an export that is done."""
-    export = exports.get_export(current.reader(), current.user(), export_id)
-    content = exports.content_of(current.programme(), export)
-    current.record_view("export_downloaded", export_id=export.id, site_ids=export.site_ids)
+    content = exports.download_export(current.programme(), current.user(), export_id)
     return download(content, "research-export.csv", "text/csv")

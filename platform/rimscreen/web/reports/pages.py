@@ -1,18 +1,18 @@
 from apiflask import APIBlueprint
-from flask import Response, render_template, url_for
+from flask import Response, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_read_reports, may_read_studies
 from rimscreen.accounts.queries import sites_of
+from rimscreen.core.days import check_order
 from rimscreen.reports import document, exports, issuing
 from rimscreen.reports.document import Kind, Report
-from rimscreen.reports.making import TITLES
+from rimscreen.reports.making import TITLES, view_report
 from rimscreen.reports.plotting import plot
-from rimscreen.reports.selection import Filters, cameras_at
+from rimscreen.reports.selection import ReportFilters, cameras_at
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.reports.api import KINDS, issue_report, view_issued, view_report
-from rimscreen.web.reports.export_api import begin_export
+from rimscreen.web.reports import KINDS
 from rimscreen.web.reports.study_api import print_study
 
 blueprint = forms.answering(APIBlueprint("reports", __name__, enable_openapi=False))
@@ -21,7 +21,7 @@ blueprint.add_app_template_global(document.shown, "cell_value")
 blueprint.add_app_template_global(document.interval, "cell_interval")
 
 
-def _page(name: str, tab: str, filters: Filters | None = None, **values: object) -> str:
+def _page(name: str, tab: str, filters: ReportFilters | None = None, **values: object) -> str:
     """With no filters, it has no form to choose them."""
     if filters:
         sites = sites_of(current.reader(), current.user())
@@ -35,17 +35,41 @@ def _page(name: str, tab: str, filters: Filters | None = None, **values: object)
 
 @blueprint.get("/reports")
 @blueprint.get(f"/reports/{KINDS}")
-@blueprint.input(Filters, location="query", arg_name="filters")
+@blueprint.input(ReportFilters, location="query", arg_name="filters")
 @requires(may_read_reports)
-def show(filters: Filters, kind: Kind = "programme") -> str:
-    return _page("report", kind, filters, report=view_report(kind, filters), issued=None)
+def show(filters: ReportFilters, kind: Kind = "programme") -> str:
+    return _page(
+        "report",
+        kind,
+        filters,
+        report=view_report(current.programme(), current.user(), kind, filters),
+        issued=None,
+    )
+
+
+@blueprint.post(f"/reports/{KINDS}")
+@requires(may_read_reports)
+def choose(kind: Kind) -> ResponseReturnValue:
+    """A POST, so that dates in the wrong order lead back to the form."""
+    return redirect(_report_at(kind, forms.read(ReportFilters)))
 
 
 @blueprint.post(f"/reports/{KINDS}/issue")
 @requires(may_read_reports)
 def issue(kind: Kind) -> ResponseReturnValue:
-    page = url_for(".show_issued", report_id=issue_report(kind, forms.read(Filters)))
+    filters, seen = forms.read(ReportFilters), forms.seen()
+    if seen is not None and seen != filters.given():
+        page = _report_at(kind, filters)
+        flash("Nothing is issued yet. Read the report for your new choice, and then issue it.", "warn")
+        return redirect(page)
+    issued = issuing.issue(current.programme(), current.user(), kind, filters)
+    page = url_for(".show_issued", report_id=issued.id)
     return forms.done("The report is issued, and will be kept as it is.", page)
+
+
+def _report_at(kind: Kind, filters: ReportFilters) -> str:
+    check_order(filters.first_date, filters.last_date)
+    return url_for(".show", kind=kind, **filters.given())
 
 
 @blueprint.get("/reports/issued")
@@ -59,22 +83,22 @@ def list_issued() -> str:
 @blueprint.get("/reports/issued/<id:report_id>")
 @requires(may_read_reports)
 def show_issued(report_id: int) -> str:
-    issued, data = view_issued(report_id, "json")
+    issued, data = issuing.view_issued(current.programme(), current.user(), report_id, "json")
     return _page("report", "issued", report=Report.model_validate_json(data), issued=issued)
 
 
 @blueprint.get("/reports/export")
-@blueprint.input(Filters, location="query", arg_name="filters")
+@blueprint.input(ReportFilters, location="query", arg_name="filters")
 @requires(may_read_reports)
-def list_exports(filters: Filters) -> str:
+def list_exports(filters: ReportFilters) -> str:
     return _page("exports", "export", filters, exports=exports.exports_of(current.reader(), current.user()))
 
 
 @blueprint.post("/reports/export")
 @requires(may_read_reports)
 def start_export() -> ResponseReturnValue:
-    filters = forms.read(Filters)
-    begin_export(filters)
+    filters = forms.read(ReportFilters)
+    exports.start(current.programme(), current.user(), filters)
     return forms.done("The export is listed below.", url_for(".list_exports", **filters.given()))
 
 
