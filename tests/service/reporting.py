@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pypdfium2
 
@@ -31,6 +32,20 @@ def pdf_of(response):
 
 def words_in(pdf):
     return " ".join(" ".join(page.get_textpage().get_text_bounded() for page in pdf).split())
+
+
+def fonts_in(data):
+    """Each of which must be embedded."""
+    fonts = set(re.findall(rb"/BaseFont ?/[A-Z]{6}\+([\w-]+)", data))
+    assert len(fonts) == data.count(b"/FontFile2") == data.count(b"/BaseFont") / 2
+    return {font.decode() for font in fonts}
+
+
+def left_to_right(pdf, characters):
+    """Those of them that are on the first page, in the order in which they are seen."""
+    page = pdf[0].get_textpage()
+    found = [(page.get_charbox(n)[0], page.get_text_range(n, 1)) for n in range(page.count_chars())]
+    return "".join(one for _, one in sorted(found) if one in set(characters))
 
 
 def rows_in(response):
