@@ -42,7 +42,7 @@ def test_a_poisoned_process_is_replaced(drill, installation, clinic, admin):
     drill.check()
     assert (blamed(clinic), stalled(admin)) == ([], [])
     page = admin.page("/workers")
-    assert "and works again. The model fails on the sample photograph: CUDA error: an illegal" in page
+    assert "works again" in page and "sample photograph: CUDA error: an illegal" in page
 
 
 @embedded

@@ -15,9 +15,9 @@ from rimscreen.intake import dates
 from rimscreen.intake.arrivals import PLACEHOLDER
 from rimscreen.intake.patterns import Pattern
 from rimscreen.intake.queries import get_batch, photographs_of
-from rimscreen.pathway import jobs
+from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.placing import refresh
-from rimscreen.records.tables.analyses import Job
+from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, DateOrder, DateSetting
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 
@@ -81,8 +81,8 @@ def cancel_batch(database: Database, user: User, batch_id: int) -> None:
     """It takes no more files and analyses no more. What has arrived is graded without the model."""
     with database.write() as db:
         (batch,) = lock(db, Batch, Batch.id == get_batch(db, user, batch_id).id)
-        its_own = Job.photograph_id.in_(sa.select(Photograph.id).filter_by(batch_id=batch.id))
-        cancelled = jobs.cancel(db, its_own & Job.rescore_id.is_(None))
+        its_own = AnalysisJob.photograph_id.in_(sa.select(Photograph.id).filter_by(batch_id=batch.id))
+        cancelled = analysis_jobs.cancel(db, its_own & AnalysisJob.rescore_id.is_(None))
         if cancelled or batch.closed_at is None:
             batch.closed_at, batch.cancelled, batch.released_to = batch.closed_at or now(), True, 0
             record(db, user, "batch_cancelled", batch_id=batch.id, jobs=cancelled)
@@ -91,10 +91,10 @@ def cancel_batch(database: Database, user: User, batch_id: int) -> None:
 
 def retry_batch(db: Session, user: User, batch_id: int) -> int:
     (batch,) = lock(db, Batch, Batch.id == get_batch(db, user, batch_id).id)
-    retried = jobs.retry(db, Job.photograph_id.in_(photographs_of(user, batch)) & Job.rescore_id.is_(None))
+    its_own = AnalysisJob.photograph_id.in_(photographs_of(user, batch)) & AnalysisJob.rescore_id.is_(None)
+    retried = analysis_jobs.retry(db, user, its_own, batch_id=batch.id)
     if retried:
         batch.cancelled = False
-        record(db, user, "jobs_retried", batch_id=batch.id, jobs=retried)
     return retried
 
 
