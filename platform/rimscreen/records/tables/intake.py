@@ -1,7 +1,7 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import Site, User
@@ -57,7 +57,8 @@ class Line(NamesPatient, Table):
     fingerprint: Mapped[str | None]  # of its bytes and all that was said of it
     issuer: Mapped[str | None]  # of the patient id; none if the file was not read
     # A held file is stored, but is no photograph until a person settles it. This is its `Arrival`.
-    held: Mapped[dict[str, Any] | None]
+    held: Mapped[dict[str, Any] | None]  # empty once a discarded one's bytes have gone
+    erased: Mapped[bool] = mapped_column(default=False, server_default=false())  # or deleted, as a stray
 
     photograph: Mapped[Photograph | None] = relationship()
 
@@ -83,6 +84,7 @@ class ManifestRow(NamesPatient, Table):
     # The file that came for it, and whether that was at the very path that the row gives.
     line_id: Mapped[int | None] = mapped_column(ForeignKey("receipt_lines.id"), index=True)
     exact: Mapped[bool] = mapped_column(default=False)
+    erased: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     line: Mapped[Line | None] = relationship(foreign_keys=line_id)
 
