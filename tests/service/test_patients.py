@@ -53,7 +53,9 @@ def test_a_held_file_is_accepted_or_discarded_and_either_is_undone(clinic, admin
     assert register(manager) == {("007", 3): ([1], None)}
     assert admin.receipt(second)["b.dcm"]["waits"]
 
-    manager.submit(f"/settle/held/{held_id(manager)}", patient_id="008", visit_date=DAY, eye="R")
+    manager.submit(
+        f"/settle/held/{held_id(manager)}", patient_id="008", visit_date=DAY, eye="R", patient_number=2
+    )
     clinic.analyse()
     assert register(manager) == {("007", 3): ([1], None), ("008", 3): ([2], None)}
     for batch_id, status in ((first, "accepted"), (second, "duplicate"), (admin.upload(files), "duplicate")):
@@ -124,7 +126,7 @@ def test_an_urgent_grade_that_is_not_yet_final_follows_an_attached_photograph(cl
 
     assert (
         "Patient A"
-        in manager.submit("/photographs/1/move", patient_id="A", visit_date=DAY, follow="yes").text
+        in manager.submit("/photographs/1/move", patient_id="A", visit_date=DAY, new_patient="true").text
     )
 
     assert [(one.study_id, one.doubtful, one.urgent) for one in clinic.rows(Grading, waits=True)] == [

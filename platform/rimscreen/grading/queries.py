@@ -25,7 +25,7 @@ def lock_study(db: Session, user: User, study_id: int) -> Study:
 def earlier_visits(db: Session, user: User, study: Study) -> Sequence[Study]:
     if study.patient_id is None or study.visit_date is None:
         return []
-    earlier = studies_of(user).where(
+    earlier = studies_of(user, elsewhere=True).where(
         Study.patient_id == study.patient_id, Study.visit_date < study.visit_date
     )
     return db.scalars(earlier.order_by(Study.visit_date.desc()).limit(EARLIER_VISITS)).all()

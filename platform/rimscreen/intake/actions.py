@@ -12,7 +12,7 @@ from rimscreen.intake import identity, manifest_rows
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.known import Known
 from rimscreen.pathway import analysis_jobs
-from rimscreen.pathway.placing import refresh
+from rimscreen.pathway.placing import lock_studies, place, placement_of, refresh
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.studies import Photograph, Placement, Study
@@ -38,12 +38,17 @@ def admit(
 
     original = (find_photograph(db, arrival) or _at_another_site(db, arrival)) if seen else None
     doubt = (match and manifest_rows.contest(db, user, match, line)) or arrival.contradiction
-    if original:
+    copy = _unlisted_copy(earlier, batch) if arrival.patient_identifier else None
+    if copy:
+        doubt = doubt or identity.doubt_about_patient(known, arrival)
+    elif original:
         doubt = doubt or identity.doubt_about_duplicate(known, original, arrival)
     else:
         doubt = doubt or identity.doubt_about_new(known, arrival)
     if doubt:
         line.status, line.reason, line.held = "held", doubt, arrival.model_dump(mode="json")
+    elif copy:
+        _identify(known, user, line, arrival, copy)
     elif original:
         _duplicate(db, batch, line, original)
     else:
@@ -102,6 +107,38 @@ def _at_another_site(db: Session, arrival: Arrival) -> Photograph | None:
 def _earlier_lines(db: Session, arrival: Arrival) -> Sequence[Line]:
     same_bytes = sa.select(Line).filter_by(site_id=arrival.site_id, sha256=arrival.sha256)
     return db.scalars(same_bytes.where((Line.status != "duplicate") | Line.held.is_not(None))).all()
+
+
+def _unlisted_copy(earlier: Sequence[Line], batch: Batch) -> Line | None:
+    """The same bytes, which came sooner in this batch under a name that told of no patient."""
+    for line in earlier:
+        placement = line.photograph and line.photograph.placement
+        if (
+            line.batch_id == batch.id
+            and line.patient_key is None
+            and placement
+            and not placement.study.patient
+        ):
+            return line
+    return None
+
+
+def _identify(known: Known, user: User, line: Line, arrival: Arrival, copy: Line) -> None:
+    """As if the two had come in the other order. The batch is open, so no grader has seen the photograph."""
+    db, photograph, study = known.db, copy.photograph, known.register(arrival)
+    assert photograph and photograph.placement
+    db.flush()
+    both = Study.id.in_([photograph.placement.study_id, study.id])
+    lock_studies(db, both)
+    old = placement_of(db, photograph.id)  # a worker may have seen its eye, or refused it, meanwhile
+    if old:
+        eye = (arrival.eye, arrival.eye_source) if arrival.eye else (old.eye, old.eye_source)
+        place(db, user, photograph.id, study.id, *eye)
+    photograph.taken_on, photograph.camera = arrival.visit_date, arrival.camera
+    line.status, line.photograph = "accepted", photograph
+    copy.status, copy.reason = "duplicate", None
+    db.expire(photograph, ["placement"])
+    refresh(db, user, both)
 
 
 def _accept(known: Known, user: User, batch: Batch, arrival: Arrival) -> Photograph:

@@ -10,11 +10,15 @@ from rimscreen.records.tables.studies import Photograph, Study
 
 
 def doubt_about_new(known: Known, arrival: Arrival) -> str | None:
+    if arrival.sop_instance_uid and (arrival.site_id, storable(arrival.sop_instance_uid)) in known.uids:
+        return "A different file with the same SOPInstanceUID is already here."
+    return doubt_about_patient(known, arrival)
+
+
+def doubt_about_patient(known: Known, arrival: Arrival) -> str | None:
     identifiers = (arrival.patient_identifier, arrival.issuer, arrival.sop_instance_uid)
     if any(len(identifier or "") > MAX_IDENTIFIER_LENGTH for identifier in identifiers):
         return f"An id in the file is longer than {MAX_IDENTIFIER_LENGTH} characters."
-    if arrival.sop_instance_uid and (arrival.site_id, storable(arrival.sop_instance_uid)) in known.uids:
-        return "A different file with the same SOPInstanceUID is already here."
     if arrival.patient_identifier is None:
         return None
     if PLACEHOLDER.fullmatch(arrival.patient_key or "-"):

@@ -32,7 +32,11 @@ def lacks(eye: Eye) -> sa.ColumnElement[bool]:
 
 def may_be_retake(study: Study, earlier: Study) -> bool:
     """Only before its first round, so that no grade is left behind."""
-    if study.round_number or study.stands_alone or not (study.visit_date and earlier.visit_date):
+    return not study.round_number and follows(study, earlier)
+
+
+def follows(study: Study, earlier: Study) -> bool:
+    if study.stands_alone or not (study.visit_date and earlier.visit_date):
         return False
     return study.visit_date - earlier.visit_date <= RETAKE_WITHIN and earlier.outcome != "no_refer"
 

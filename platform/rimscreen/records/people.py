@@ -22,6 +22,10 @@ class Person:
     birth_date: date | None = None
     sex: Sex | None = None  # never compared, since cameras fill it in by default
 
+    @classmethod
+    def of(cls, patient: Patient) -> "Person":
+        return cls(**{one.name: getattr(patient, one.name) for one in fields(cls)})
+
 
 def compare(one: Person | Patient, other: Person | Patient) -> dict[Detail, bool]:
     """Whether they agree, on each detail that both state."""
@@ -51,6 +55,13 @@ def fill_in(patient: Patient, said: Person) -> list[str]:
     for column in lacking:
         setattr(patient, column, getattr(said, column))
     return lacking
+
+
+def take_back(patient: Patient, said: Person, columns: list[str]) -> None:
+    """Undoes `fill_in`, but for what has been edited since."""
+    for column in columns:
+        if getattr(patient, column) == getattr(said, column):
+            setattr(patient, column, getattr(Person(), column))
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
+from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.registers import lock_registers, sites_sharing
+from rimscreen.accounts.tables import User
+from rimscreen.core.lookups import finds
 from rimscreen.core.problems import Conflict
 from rimscreen.records.people import Detail, Person, compare
 from rimscreen.records.tables.patients import Patient, key_of
@@ -50,6 +53,19 @@ def lock_patient(db: Session, *patients: Patient) -> None:
         db.refresh(patient)
         if patient.merged_into_id or patient.erased_at:
             raise Conflict("The patient has already been merged or erased.")
+
+
+def seen_by(user: User) -> sa.ColumnElement[bool]:
+    """The patients whom the user's sites added or have photographed."""
+    return at_sites_of(user, Patient.site_id) | came_to(user, Patient.id)
+
+
+def came_to(user: User, patient_id: sa.SQLColumnExpression[int | None]) -> sa.ColumnElement[bool]:
+    """A retake counts, though its photographs have gone to the study that it completed."""
+    visit = aliased(Study)
+    came = (visit.state != "empty") | visit.retake_of_id.is_not(None)
+    theirs = sa.select(visit.id).where(visit.patient_id == patient_id, at_sites_of(user, visit.site_id), came)
+    return finds(theirs.correlate_except(visit))
 
 
 def with_merged(db: Session, patient: Patient) -> list[Patient]:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from rimscreen.accounts.tables import Site
 from rimscreen.core.paging import Paging
-from rimscreen.records.tables.patients import Patient, folded
+from rimscreen.records.tables.patients import Patient, folded, key_of
 from rimscreen.records.tables.studies import Outcome, Study
 
 
@@ -43,12 +43,25 @@ def conditions(search: Search) -> list[sa.ColumnElement[bool]]:
     if search.outcome:
         found.append(Study.outcome == search.outcome)
     if text := (search.patient or "").strip():
-        kept = sa.func.coalesce(Patient.merged_into_id, Patient.id)
-        found.append(Study.patient_id.in_(sa.select(kept).where(patients_like(text)).correlate(None)))
+        found.append(Study.patient_id.in_(_with_survivors(patients_like(text))))
     return found
 
 
 def patients_like(text: str) -> sa.ColumnElement[bool]:
+    key = key_of(text)
+    return (Patient.key.contains(key, autoescape=True) if key else sa.false()) | named_like(text)
+
+
+def named_like(text: str) -> sa.ColumnElement[bool]:
     words = folded(text).replace(",", " ").split()
-    in_name = (Patient.folded_name.contains(word, autoescape=True) for word in words)
-    return Patient.identifier.icontains(text, autoescape=True) | sa.and_(sa.literal(bool(words)), *in_name)
+    return sa.and_(
+        sa.literal(bool(words)), *(Patient.folded_name.contains(word, autoescape=True) for word in words)
+    )
+
+
+def _with_survivors(which: sa.ColumnElement[bool]) -> sa.Select[int]:
+    """The patients, those whom they were merged into, and so on."""
+    links = sa.select(Patient.id, Patient.merged_into_id).correlate(None)
+    chain = links.where(which).cte(recursive=True, nesting=True)
+    chain = chain.union(links.join(chain, chain.c.merged_into_id == Patient.id))
+    return sa.select(chain.c.id)

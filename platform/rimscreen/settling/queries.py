@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session, joinedload
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import NotFound
+from rimscreen.records.register import seen_by
 from rimscreen.records.tables.changes import Change, Mistake
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
@@ -15,7 +16,8 @@ Owned = TypeVar("Owned", Patient, Line, Change)
 
 
 def get(db: Session, user: User, table: type[Owned], row_id: int) -> Owned:
-    row = db.scalar(sa.select(table).where(table.id == row_id, at_sites_of(user, table.site_id)))
+    theirs = seen_by(user) if table is Patient else at_sites_of(user, table.site_id)
+    row = db.scalar(sa.select(table).where(table.id == row_id, theirs))
     if row is None or (isinstance(row, Patient) and row.erased_at):
         raise NotFound(f"There is no such {table.__name__.lower()}.")
     return row

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.tables import Membership, Site, User
 from rimscreen.records.tables.changes import Change
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
-from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.tables.studies import Photograph, Study
 from rimscreen.trail.stored import Stored
 
@@ -38,11 +38,19 @@ def kind_named_by(detail: str) -> str | None:
 
 def mentions_of(db: Session, events: Sequence[Stored]) -> dict[int, About]:
     named = {event.id: _named_by(event) for event in events}
+    for its_own in named.values():
+        if its_own["twins"]:
+            pairs = sa.select(Twins.patient_id, Twins.other_id).where(Twins.id.in_(its_own["twins"]))
+            its_own["patient"].update(number for ids in db.execute(pairs) for number in ids)
     subjects = {event.id: _subjects(event, named[event.id]) for event in events}
     sites = _sites_of(db, {subject for some in subjects.values() for subject in some})
     people = People(db)
     return {
-        event.id: {(sites.get((kind, number)), f"{kind} {number}") for kind, number in subjects[event.id]}
+        event.id: {
+            (site_id, f"{kind} {number}")
+            for kind, number in subjects[event.id]
+            for site_id in sites[kind, number] or [None]
+        }
         or people.concerned(event, named[event.id])
         for event in events
     }
@@ -63,13 +71,17 @@ def _subjects(event: Stored, named: dict[str | None, set[int]]) -> list[tuple[st
     return next(filter(None, groups), []) + whole
 
 
-def _sites_of(db: Session, subjects: set[tuple[str, int]]) -> dict[tuple[str, int], int]:
-    sites = {}
+def _sites_of(db: Session, subjects: set[tuple[str, int]]) -> dict[tuple[str, int], set[int]]:
+    """A patient is also of every site that has photographed them."""
+    sites = defaultdict(set)
     for kind, table in TABLES.items():
         ids = [number for its_kind, number in subjects if its_kind == kind]
         for start in range(0, len(ids), IDS_A_QUERY):
-            found = sa.select(table.id, table.site_id).where(table.id.in_(ids[start : start + IDS_A_QUERY]))
-            sites.update({(kind, number): site_id for number, site_id in db.execute(found)})
+            some = ids[start : start + IDS_A_QUERY]
+            found = db.execute(sa.select(table.id, table.site_id).where(table.id.in_(some))).all()
+            visits = sa.select(Study.patient_id, Study.site_id).where(Study.patient_id.in_(some))
+            for number, site_id in (*found, *(db.execute(visits) if table is Patient else ())):
+                sites[kind, number].add(site_id)
     return sites
 
 

@@ -8,15 +8,17 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import may_administer
 from rimscreen.accounts.queries import get_user, site_for, sites_of
+from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import Event, EventKind
 from rimscreen.core.database import MAX_ID
 from rimscreen.core.days import between
 from rimscreen.core.paging import Page, Paging
 from rimscreen.core.problems import Problem
-from rimscreen.records.search import patients_like
+from rimscreen.records.register import seen_by
+from rimscreen.records.search import named_like
 from rimscreen.records.tables.intake import Line, ManifestRow
-from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.tables.studies import Placement, Study
 from rimscreen.trail.tables import Mention
 
@@ -36,18 +38,18 @@ class Filters(Paging):
 
 
 class Search(Filters):
-    patient: str | None = Field(None, max_length=200, description="An id, part of one, or words of a name.")
+    patient: str | None = Field(None, max_length=200, description="A whole id, or words of a name.")
 
 
 def patients_sought(db: Session, user: User, search: Search) -> list[int] | None:
-    """None if the search is not by patient."""
-    here = sa.select(Patient.id).where(Patient.site_id.in_([site.id for site in sites_of(db, user)]))
+    """None if the search is not by patient. An id must be whole, or `106` would show the trail of `1060`."""
+    here = sa.select(Patient.id).where(seen_by(user))
     if search.patient_number:
         return list(db.scalars(here.where(Patient.id == search.patient_number)))
     if not (text := (search.patient or "").strip()):
         return None
-    found = db.scalars(here.where(Patient.identifier == text)).all()
-    found = found or db.scalars(here.where(patients_like(text)).limit(MOST_PATIENTS + 1)).all()
+    found = db.scalars(here.where(Patient.key == key_of(text))).all()
+    found = found or db.scalars(here.where(named_like(text)).limit(MOST_PATIENTS + 1)).all()
     if len(found) > MOST_PATIENTS:
         raise Problem(f"More than {MOST_PATIENTS} patients fit that. Give their id, or more of their name.")
     return list(found)
@@ -112,7 +114,8 @@ def _subjects_of(db: Session, patient_ids: list[int]) -> list[str]:
 
     def name_them(said: type[Line | ManifestRow]) -> sa.ColumnElement[bool]:
         each = (
-            (said.patient_identifier == p.identifier) & (said.site_id == p.site_id) for p in patients.values()
+            (said.patient_key == p.key) & said.site_id.in_(sites_sharing(p.site_id))
+            for p in patients.values()
         )
         return sa.or_(sa.false(), *each)
 

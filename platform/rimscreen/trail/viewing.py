@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 
-from pydantic import BaseModel
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
 
 from rimscreen.accounts.queries import get_user
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.core.programme import Programme
+from rimscreen.records.tables.patients import Patient
 from rimscreen.trail import sweeps
 from rimscreen.trail.presenters import EventView, present_events
 from rimscreen.trail.search import Search, find_events, patients_sought
 from rimscreen.views.shown import note_view, showing
+from rimscreen.views.studies import PatientView
 
 
 class EventList(BaseModel):
     events: list[EventView]
+    patients: list[PatientView] = Field(description="Whose trail it is, in a search by patient.")
     next: int | None
 
 
@@ -37,11 +41,13 @@ def _pages(programme: Programme, user: User, search: Search, kind: EventKind) ->
         asked = search.model_dump(mode="json", include={"first_date", "last_date"}, exclude_none=True)
         if search.user:
             asked["user_id"] = get_user(db, search.user).id
+        whose = sa.select(Patient).where(Patient.id.in_(patient_ids or []), Patient.erased_at.is_(None))
+        patients = [PatientView.model_validate(one) for one in db.scalars(whose.order_by(Patient.id))]
         note_view(db, kind, None, patient_ids=patient_ids or [], **asked)
         events = present_events(db, user, page.rows)
-    yield EventList(events=events, next=page.next)
+    yield EventList(events=events, patients=patients, next=page.next)
     while page.next:
         with showing(programme, user) as db:
             page = find_events(db, user, search.model_copy(update={"after": page.next}), patient_ids)
             events = present_events(db, user, page.rows)
-        yield EventList(events=events, next=page.next)
+        yield EventList(events=events, patients=patients, next=page.next)

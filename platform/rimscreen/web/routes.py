@@ -17,6 +17,8 @@ import rimscreen.web.operations.pages
 import rimscreen.web.operations.probe_pages
 import rimscreen.web.patients.api
 import rimscreen.web.patients.pages
+import rimscreen.web.patients.register_api
+import rimscreen.web.patients.register_pages
 import rimscreen.web.patients.settle_api
 import rimscreen.web.patients.settle_pages
 import rimscreen.web.reports.api
@@ -42,6 +44,7 @@ PAGES = [
     rimscreen.web.operations.pages.blueprint,
     rimscreen.web.operations.probe_pages.blueprint,
     rimscreen.web.patients.pages.blueprint,
+    rimscreen.web.patients.register_pages.blueprint,
     rimscreen.web.patients.settle_pages.blueprint,
     rimscreen.web.reports.pages.blueprint,
     rimscreen.web.rescores.pages.blueprint,
@@ -58,6 +61,7 @@ API = [
     rimscreen.web.intake.receipt_api.blueprint,
     rimscreen.web.operations.api.blueprint,
     rimscreen.web.patients.api.blueprint,
+    rimscreen.web.patients.register_api.blueprint,
     rimscreen.web.patients.settle_api.blueprint,
     rimscreen.web.reports.api.blueprint,
     rimscreen.web.reports.export_api.blueprint,

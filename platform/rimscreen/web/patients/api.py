@@ -45,7 +45,7 @@ def view_patient(number: int) -> PatientRecord:
     """For one who was merged, the patient who was kept."""
     db, user = current.reader(), current.user()
     patient = register.surviving(db, queries.get(db, user, Patient, number))
-    visits = db.scalars(studies.studies_of(user).where(Study.patient_id == patient.id)).all()
+    visits = db.scalars(studies.studies_of(user, elsewhere=True).where(Study.patient_id == patient.id)).all()
     current.record_view("patient_viewed", patient_id=patient.id, study_ids=[study.id for study in visits])
     views = [present_study(current.programme(), user, study) for study in visits]
     views.sort(key=lambda view: view.visit_date or date.min)

@@ -3,8 +3,11 @@ from datetime import date
 
 from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import may_settle_identities
+from rimscreen.accounts.registers import lock_registers
+from rimscreen.core.database import MAX_ID
 from rimscreen.core.entry import Entry
 from rimscreen.core.paging import Paging, page_of
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
@@ -13,8 +16,11 @@ from rimscreen.records.studies import get_photograph
 from rimscreen.records.tables.changes import Change
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
-from rimscreen.settling import actions, queries, undoing
-from rimscreen.views import settling
+from rimscreen.settling import actions, merging, queries, undoing
+from rimscreen.settling.destinations import Destination
+from rimscreen.settling.editing import MAX_NAME_LENGTH
+from rimscreen.views import identities, settling
+from rimscreen.views.identities import Preview
 from rimscreen.views.settling import ChangeView, HeldView, MistakeView, Whereabouts
 from rimscreen.web import current
 from rimscreen.web.access import requires
@@ -23,6 +29,7 @@ from rimscreen_models.results import Eye
 blueprint = APIBlueprint("settle_api", __name__, tag="Settling")
 
 ISSUER = "Only where two issuers use the id. For the site's own ids, the site's name."
+NUMBER = "The `id` of the candidate whom a preview showed. It is refused if the id no longer means them."
 
 
 class Place(Entry):
@@ -30,14 +37,26 @@ class Place(Entry):
     visit_date: date | None = None
     eye: Eye | None = Field(None, description="None keeps it as it is.")
     issuer: str | None = Field(None, max_length=MAX_IDENTIFIER_LENGTH, description=ISSUER)
+    patient_number: int | None = Field(None, ge=1, le=MAX_ID, description=NUMBER)
+    new_patient: bool | None = Field(
+        None, description="If given, it is refused unless the id is new, or is not."
+    )
+    another_person: bool = Field(
+        False, description="Adds a patient, though someone who disagrees has the id."
+    )
+    name: str | None = Field(None, max_length=MAX_NAME_LENGTH, description="For a patient who has none.")
+    birth_date: date | None = None
 
-    def destination(self) -> actions.Destination:
-        return actions.Destination(self.patient_id or None, self.visit_date, self.eye, self.issuer)
+    def destination(self) -> Destination:
+        return Destination(self.patient_id or None, **self.model_dump(exclude={"patient_id"}))
 
 
 class Merge(Entry):
     into_patient_id: str = Field(max_length=MAX_IDENTIFIER_LENGTH, description="The id that is kept.")
     issuer: str | None = Field(None, max_length=MAX_IDENTIFIER_LENGTH, description=ISSUER)
+    patient_number: int | None = Field(
+        None, ge=1, le=MAX_ID, description=f"{NUMBER} Needed if they disagree."
+    )
 
 
 class HeldList(BaseModel):
@@ -99,16 +118,20 @@ def accept(line_ids: Sequence[int], place: Place | None) -> list[int]:
     """All or none of them."""
     user, destination = current.user(), place.destination() if place else None
     with current.transaction() as db:
-        changes = [
-            actions.accept_held(db, user, queries.get(db, user, Line, one), destination) for one in line_ids
-        ]
-    return changes
+        return [actions.accept_held(db, user, line, destination) for line in _lock_lines(db, line_ids)]
 
 
 def discard(line_ids: Sequence[int]) -> list[int]:
     user = current.user()
     with current.transaction() as db:
-        return [actions.discard_held(db, user, queries.get(db, user, Line, one)) for one in line_ids]
+        return [actions.discard_held(db, user, line) for line in _lock_lines(db, line_ids)]
+
+
+def _lock_lines(db: Session, line_ids: Sequence[int]) -> list[Line]:
+    """All their registers at once, since a second could not be locked after a study."""
+    lines = [queries.get(db, current.user(), Line, one) for one in line_ids]
+    lock_registers(db, {line.site_id for line in lines})
+    return lines
 
 
 def move(photograph_id: int, place: Place) -> int:
@@ -120,7 +143,33 @@ def move(photograph_id: int, place: Place) -> int:
 def merge(number: int, asked: Merge) -> int:
     with current.transaction() as db:
         patient = queries.get(db, current.user(), Patient, number)
-        return actions.merge_patients(db, current.user(), patient, asked.into_patient_id, asked.issuer)
+        into = Destination(asked.into_patient_id, issuer=asked.issuer, patient_number=asked.patient_number)
+        return merging.merge_patients(db, current.user(), patient, into)
+
+
+def preview_accept(line_id: int, place: Place) -> Preview:
+    db, user = current.reader(), current.user()
+    line = queries.get(db, user, Line, line_id)
+    return _shown(identities.preview_accept(db, line, place.destination()), line_id=line.id)
+
+
+def preview_move(photograph_id: int, place: Place) -> Preview:
+    db, user = current.reader(), current.user()
+    return _shown(
+        identities.preview_move(db, user, get_photograph(db, user, photograph_id), place.destination())
+    )
+
+
+def preview_merge(number: int, asked: Merge) -> Preview:
+    db = current.reader()
+    patient = queries.get(db, current.user(), Patient, number)
+    return _shown(identities.preview_merge(db, patient, asked.into_patient_id))
+
+
+def _shown(preview: Preview, **details: int) -> Preview:
+    patient_ids = [one.id for one in (preview.patient, *preview.candidates) if one]
+    current.record_view("patient_viewed", None, patient_ids=patient_ids, **details)
+    return preview
 
 
 def undo(change_id: int) -> None:
@@ -149,6 +198,15 @@ def list_held(paging: Paging) -> HeldList:
 def accept_held(line_id: int, place: Place) -> ChangeView:
     """File a held file under a patient. If the same photograph is already here, it is moved there."""
     return view_change(*accept([line_id], place))
+
+
+@blueprint.post("/held/<id:line_id>/accept/preview")
+@blueprint.input(Place, arg_name="place")
+@blueprint.output(Preview)
+@requires(may_settle_identities)
+def preview_accept_held(line_id: int, place: Place) -> Preview:
+    """See whom a held file would go to. It changes nothing."""
+    return preview_accept(line_id, place)
 
 
 @blueprint.post("/held/<id:line_id>/discard")
@@ -195,12 +253,30 @@ def move_photograph(photograph_id: int, place: Place) -> ChangeView:
     return view_change(move(photograph_id, place))
 
 
+@blueprint.post("/photographs/<id:photograph_id>/move/preview")
+@blueprint.input(Place, arg_name="place")
+@blueprint.output(Preview)
+@requires(may_settle_identities)
+def preview_move_photograph(photograph_id: int, place: Place) -> Preview:
+    """See whom a photograph would go to, or that it would add a patient. It changes nothing."""
+    return preview_move(photograph_id, place)
+
+
+@blueprint.post("/patients/<id:number>/merge/preview")
+@blueprint.input(Merge, arg_name="asked")
+@blueprint.output(Preview)
+@requires(may_settle_identities)
+def preview_merge_patients(number: int, asked: Merge) -> Preview:
+    """See whom this patient would be merged into. It changes nothing."""
+    return preview_merge(number, asked)
+
+
 @blueprint.post("/patients/<id:number>/merge")
 @blueprint.input(Merge, arg_name="asked")
 @blueprint.output(ChangeView)
 @requires(may_settle_identities)
 def merge_patients(number: int, asked: Merge) -> ChangeView:
-    """Merge this patient into another at the same site."""
+    """Merge this patient into another of the same register."""
     return view_change(merge(number, asked))
 
 
