@@ -6,14 +6,16 @@ from typing import Literal, cast
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.events import record
-from rimscreen.accounts.permissions import at_sites_of, may_arbitrate
+from rimscreen.accounts.events import Actor, record
+from rimscreen.accounts.permissions import at_sites_of, may_arbitrate, may_grade
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
-from rimscreen.core.database import lock, now
+from rimscreen.core.database import Database, lock, now
 from rimscreen.core.problems import Conflict, NotFound
+from rimscreen.grading import drafts
+from rimscreen.grading.concerns import AnyEntry, DraftEntry, hand_over
 from rimscreen.grading.eligibility import Staff, saw_score, waiting
-from rimscreen.records.tables.grading import Grading, Review, Stage
+from rimscreen.records.tables.grading import GradeSighting, Grading, Review, Stage
 from rimscreen.records.tables.studies import Study
 
 LEASE = timedelta(minutes=20)
@@ -30,6 +32,8 @@ ENDINGS = {
 def next_review(db: Session, user: User, after: int | None = None) -> Review | None:
     """The review that the user holds, or else a new one. With `after`, one other than that."""
     lock(db, User, User.id == user.id)  # two calls at once get the same review
+    if not db.get_one(User, user.id).active:  # they were disabled while this call waited
+        return None
     held = (
         sa.select(Review.id)
         .join(Study)
@@ -90,6 +94,8 @@ def lease(db: Session, user: User, grading: Grading) -> Review:
         review.assisted = own[-1].assisted
     grading.leased_until = now() + LEASE
     db.add(review)
+    if review.stage == "arbitration":
+        db.add(GradeSighting(user_id=user.id, grading_id=grading.id))
     db.flush()
     record(db, user, "review_started", grading.study_id, review_id=review.id, stage=review.stage)
     return review
@@ -104,7 +110,10 @@ def find_review(db: Session, user: User, review_id: int) -> Review:
 
 
 def lock_review(db: Session, user: User, review_id: int) -> tuple[Study, Review]:
-    review = find_review(db, user, review_id)
+    return _locked(db, find_review(db, user, review_id))
+
+
+def _locked(db: Session, review: Review) -> tuple[Study, Review]:
     (study,) = lock(db, Study, Study.id == review.study_id)
     gradings = lock(db, Grading, Grading.id == review.grading_id)
     db.refresh(review)
@@ -122,18 +131,53 @@ def hold(db: Session, user: User, review_id: int) -> tuple[Study, Review]:
     """The user's open review, locked, with its lease renewed."""
     study, review = lock_review(db, user, review_id)
     if reason := why_ended(study, review):
-        raise Conflict(reason)
+        raise Conflict(reason, code="review_ended")
     review.grading.leased_until = now() + LEASE
     return study, review
 
 
-def end(db: Session, user: User, review: Review, how: Literal["graded", "skipped", "released"]) -> None:
+def refusal_of(db: Session, user: User, review: Review, entry: AnyEntry, reason: str) -> Conflict:
+    """The entry does not count, but what the grader saw still reaches someone. Commit before raising it."""
+    if hand_over(db, user, review, entry):
+        return Conflict(f"{reason} What you found has gone to a senior.", code="sent_to_senior")
+    return Conflict(reason, code="review_ended")
+
+
+def save_draft(
+    database: Database, user: User, review_id: int, entry: DraftEntry, *, has_ticket: bool
+) -> None:
+    """With the review's ticket, any grader may deliver a draft that was left in their browser."""
+    with database.write() as db:
+        found = db.get(Review, review_id) if has_ticket else None
+        study, review = _locked(db, found or find_review(db, user, review_id))
+        reason = why_ended(study, review)
+        if reason is None:
+            if review.grader_id == user.id:
+                review.grading.leased_until = now() + LEASE
+            return drafts.put(db, user, review, entry)
+        refusal = refusal_of(db, user, review, entry, reason)
+    raise refusal
+
+
+def release_barred(db: Session, actor: Actor, user: User) -> None:
+    """After a change to a user, gives back each study that they hold and may no longer grade."""
+    db.flush()
+    held = sa.select(Review, at_sites_of(user, Study.site_id)).join(Study)
+    held = held.where(Review.grader_id == user.id, Review.ended_at.is_(None)).order_by(Study.id)
+    for review, at_own_site in db.execute(held).all():
+        may = may_arbitrate if review.stage == "arbitration" else may_grade
+        if not (user.active and at_own_site and may(user)):
+            end(db, actor, _locked(db, review)[1], "released")
+
+
+def end(db: Session, actor: Actor, review: Review, how: Literal["graded", "skipped", "released"]) -> None:
     if review.state != "open":
         return
     review.state, review.ended_at, review.grading.leased_until = how, now(), None
+    drafts.close(db, actor, Review.id == review.id)
     if how != "graded":
         kind: EventKind = "review_skipped" if how == "skipped" else "review_released"
-        record(db, user, kind, review.study_id, review_id=review.id)
+        record(db, actor, kind, review.study_id, review_id=review.id)
 
 
 def put_first(db: Session, user: User, study: Study) -> None:

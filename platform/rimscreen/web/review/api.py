@@ -1,13 +1,15 @@
 """A grader's calls."""
 
 from apiflask import APIBlueprint
-from flask import Response, g, jsonify
+from flask import Response, current_app, g, jsonify
+from itsdangerous import Signer
 from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_grade
 from rimscreen.core.database import MAX_ID
 from rimscreen.core.entry import Entry
 from rimscreen.grading import corrections, grades, leases
+from rimscreen.grading.concerns import DraftEntry
 from rimscreen.grading.entries import GradeEntry, Impression
 from rimscreen.pathway import eyes
 from rimscreen.records.tables.grading import Review
@@ -45,6 +47,7 @@ class EyeChange(Entry):
 
 class EyeChanges(Entry):
     changes: list[EyeChange] = Field(max_length=1000)
+    draft: DraftEntry | None = Field(None, description="Your draft as it stands with the eyes changed.")
 
 
 @blueprint.after_app_request
@@ -59,6 +62,15 @@ def view_review(review_id: int) -> ReviewView:
     earlier_ids = [visit.study_id for visit in view.earlier]
     current.record_view("review_viewed", view.study_id, review_id=review_id, study_ids=earlier_ids)
     return view
+
+
+def ticket_for(review_id: int) -> str:
+    """Only the review's own grader is given it, so it shows that a draft was entered on their page."""
+    return _tickets().get_signature(str(review_id)).decode()
+
+
+def _tickets() -> Signer:
+    return Signer(current_app.config["SECRET_KEY"], salt="draft")
 
 
 def _lease_or_nothing(review: Review | None) -> Response:
@@ -104,6 +116,17 @@ def give_impression(review_id: int, impression: Impression) -> str:
     return ""
 
 
+@blueprint.post("/reviews/<id:review_id>/draft")
+@blueprint.input(DraftEntry, arg_name="entry")
+@blueprint.output({}, status_code=204)
+@requires(may_grade)
+def save_draft(review_id: int, entry: DraftEntry) -> str:
+    """Keep what you have entered so far. If the review ends without it, a senior is told what you found."""
+    has_ticket = bool(entry.ticket and _tickets().verify_signature(str(review_id), entry.ticket))
+    leases.save_draft(current.programme().database, current.user(), review_id, entry, has_ticket=has_ticket)
+    return ""
+
+
 @blueprint.post("/reviews/<id:review_id>/grade")
 @blueprint.input(GradeEntry, arg_name="entry")
 @blueprint.output(Recorded)
@@ -134,7 +157,7 @@ def change_eyes(review_id: int, body: EyeChanges) -> Response:
     """Change which eye photographs are of. That starts a new round, and gives your review in it."""
     asked = {change.photograph_id: change.eye for change in body.changes}
     with current.transaction() as db:
-        review = eyes.change_eyes(db, current.user(), review_id, asked)
+        review = eyes.change_eyes(db, current.user(), review_id, asked, body.draft)
     return _lease_or_nothing(review)
 
 

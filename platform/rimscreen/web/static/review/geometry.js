@@ -26,6 +26,17 @@ export function gapTo(points, [x, y]) {
   return Math.min(...gaps);
 }
 
+function encloses(points, [x, y]) {
+  const crossings = points.filter(([ax, ay], index) => {
+    const [bx, by] = points[(index + 1) % points.length];
+    return ay > y !== by > y && x < ax + ((y - ay) * (bx - ax)) / (by - ay);
+  });
+  return crossings.length % 2 === 1;
+}
+
+// How far the one outline reaches outside the other.
+export const overshoot = (inner, outer) => Math.max(0, ...inner.filter((point) => !encloses(outer, point)).map((point) => gapTo(outer, point)));
+
 // Moves the side that faces `grip` outwards by `amount`. Points move along their own rays, so none cross.
 export function pulled(points, grip, amount, allRound) {
   const [x, y] = middle(points);

@@ -1,9 +1,10 @@
 // One photograph: its panes, what is drawn on them, and the correcting of its outlines.
-import { directionOf, distance, gapTo, middle, pulled, shrunk, towards } from "./geometry.js";
+import { directionOf, distance, gapTo, middle, overshoot, pulled, shrunk, towards } from "./geometry.js";
 import { Pane, litPart } from "./pane.js";
 
 const GRIP = 7; // screen pixels within which an outline is picked up
 const KEY_STEP = 0.025; // of the disc's radius
+const TOUCHING = 0.02; // of the disc's radius: a cup this little outside it only touches its edge
 
 function shape(name, kind, attributes) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -55,9 +56,12 @@ export class Shot {
 
   // Takes what is drawn from the server's latest answer.
   read() {
-    if (!this.size) return;
-    const { size, turned, redrawn, outlines, beside, centre, thin } = JSON.parse(this.evidence.dataset.drawing);
-    Object.assign(this, { size: size ?? this.size, turned, redrawn, centre, thin });
+    if (this.size) this.draw(JSON.parse(this.evidence.dataset.drawing));
+  }
+
+  draw(drawing) {
+    const { size, turned, redrawn, outlines, beside, centre, thin } = drawing;
+    Object.assign(this, { drawing, size: size ?? this.size, turned, redrawn, centre, thin });
     this.outlines = outlines && this.turn(outlines);
     this.beside = beside.map((one) => this.turn(one));
     const [width, height] = this.size;
@@ -88,8 +92,36 @@ export class Shot {
     return { disc: each(disc), cup: each(cup) };
   }
 
-  correction({ redrawn = this.redrawn, turned = this.turned } = {}) {
-    return { photograph_id: this.id, turned, outlines: redrawn ? this.turn(this.outlines) : null };
+  // Takes what is on screen as the drawing, until the server answers, and gives the correction to send.
+  settle() {
+    const { redrawn, turned, drawing } = this;
+    const outlines = this.outlines && this.turn(this.outlines);
+    const beside = redrawn && !drawing.redrawn ? [drawing.outlines, ...drawing.beside] : drawing.beside;
+    this.drawing = { ...drawing, redrawn, outlines, beside };
+    return { photograph_id: this.id, turned, outlines: redrawn ? outlines : null };
+  }
+
+  // Whether the last change took the cup outside the disc.
+  get spills() {
+    const outside = (outlines) => overshoot(outlines.cup, outlines.disc) > TOUCHING * this.radius;
+    return this.redrawn && outside(this.outlines) && !outside(this.drawing.outlines);
+  }
+
+  takeBack() {
+    this.draw(this.drawing);
+  }
+
+  undo() {
+    const [outlines, ...beside] = this.drawing.beside; // the model's comes first
+    this.draw({ ...this.drawing, redrawn: false, outlines, beside });
+    this.onCorrected(this);
+  }
+
+  turnOver() {
+    if (!this.drawing) return "The photograph is not shown yet.";
+    const centre = this.centre && this.centre.map((value, axis) => this.size[axis] - value);
+    this.draw({ ...this.drawing, turned: !this.turned, centre, thin: [] });
+    this.onCorrected(this);
   }
 
   point(direction) {
@@ -98,7 +130,7 @@ export class Shot {
       way.classList.toggle("lit", way.dataset.direction === String(this.direction));
     }
     const reading = this.evidence.querySelector("rect.lit")?.dataset.reading ?? "";
-    this.element.querySelector(".pointed").textContent = this.held ? `Moving the ${this.held}. ${reading}` : reading;
+    this.element.querySelector(".pointed").textContent = reading;
     this.panes.forEach((pane) => pane.draw());
   }
 
@@ -113,10 +145,11 @@ export class Shot {
   }
 
   nudge(steps, allRound) {
+    this.hold(this.held); // an answer from the server may have taken away a cup that was only offered
     const points = this.outlines[this.held];
     const grip = towards(middle(points), this.direction, 1, this.eye);
     this.redraw(this.held, pulled(points, grip, steps * KEY_STEP * this.radius, allRound));
-    this.onCorrected(this.correction());
+    this.onCorrected(this);
   }
 
   redraw(part, points) {
@@ -160,7 +193,7 @@ export class Shot {
     element.addEventListener("lostpointercapture", () => {
       const moved = this.drag?.moved;
       this.drag = null;
-      if (moved) this.onCorrected(this.correction());
+      if (moved) this.onCorrected(this);
     });
   }
 

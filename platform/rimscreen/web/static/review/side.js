@@ -7,8 +7,8 @@ export class Side {
     this.eye = element.dataset.eye;
     this.shots = [...element.querySelectorAll(".shot")].map((shot) => new Shot(shot, onCorrected));
     this.todays = this.shots.filter((shot) => !shot.earlier);
-    this.photographed = Boolean(element.querySelector(".verdict").dataset.photographed);
-    this.photographs = this.todays.filter((shot) => shot.eye).map((shot) => shot.id).sort().join() || this.eye;
+    this.own = this.todays.filter((shot) => shot.eye); // the rest are of an eye that is not known
+    this.photographed = this.own.length > 0;
     this.reason = element.querySelector("select");
     this.seen = new Set();
     element.querySelector(".tabs").addEventListener("click", ({ target }) => {
@@ -35,10 +35,13 @@ export class Side {
     this.show(earlier[earlier.indexOf(this.shot) + 1] ?? this.todays[0]);
   }
 
+  get worrying() {
+    return this.todays.filter((shot) => shot.evidence.dataset.suggestion === "refer");
+  }
+
   // A worrying photograph is never left hidden behind a better one.
   showMostWorrying() {
-    const worrying = this.todays.filter((shot) => shot.evidence.dataset.suggestion === "refer");
-    if (worrying.length && !worrying.includes(this.shot)) this.show(worrying[0]);
+    if (this.worrying.length && !this.worrying.includes(this.shot)) this.show(this.worrying[0]);
   }
 
   mark() {
@@ -53,15 +56,17 @@ export class Side {
     this.element.querySelector(".fixes").hidden = !this.todays.includes(this.shot);
     this.element.querySelector(".nothing")?.toggleAttribute("hidden", Boolean(this.shot));
     if (this.reason) this.reason.hidden = this.grade !== "ungradable";
+    if (this.reason?.hidden) this.reason.value = "";
   }
 
   get grade() {
-    return this.element.querySelector(".verdict :checked:is(input)")?.value;
+    return this.element.querySelector(".verdict :checked:is(input)")?.value ?? null;
   }
 
   set grade(verdict) {
     const choice = this.element.querySelector(`.verdict input[value="${verdict}"]`);
     if (choice) choice.checked = true;
+    if (this.reason) this.reason.value = "";
   }
 
   get findings() {
@@ -79,9 +84,22 @@ export class Side {
     for (const box of this.findings) box.checked = findings.includes(box.value);
   }
 
+  // After a change of eye, its entry may be a blend of these, one for each photograph.
+  remember(entries) {
+    this.brought = { entries, blended: JSON.stringify(this.entry) };
+  }
+
+  entryOf(shot) {
+    const { entries, blended } = this.brought;
+    return (blended === JSON.stringify(this.entry) && entries?.get(shot.id)) || this.entry;
+  }
+
   // An eye that nobody has seen must not be passed.
   get passedUnseen() {
-    const own = this.todays.filter((shot) => shot.eye);
-    return this.grade === "no_refer" && own.every((shot) => shot.unseen);
+    return this.grade === "no_refer" && this.own.every((shot) => shot.unseen);
+  }
+
+  get passedUnscored() {
+    return this.grade === "no_refer" && this.own.every((shot) => shot.element.dataset.status !== "scored");
   }
 }

@@ -1,145 +1,75 @@
-// What each key and button does.
-import { send } from "./outbox.js";
-import { busy, current, finish, say, skip, start } from "./queue.js";
-import { adjust, nextLayout, resetLight, toggle } from "./view.js";
+// Turns keys, clicks and changes of focus into acts and states.
+import { ACTS, askWhy, rest } from "./acts.js";
+import { REPEATING, STATES } from "./keys.js";
+import { FOCUS, choices, enter, nameOf, say, state } from "./machine.js";
+import { current, start } from "./queue.js";
 
-const PAN = 60; // screen pixels
-const OTHER = { R: "L", L: "R" };
-const shot = () => current.active.shot;
-const todays = () => (shot()?.earlier ? undefined : shot());
-const correct = (change) => todays() && current.correct(todays().correction(change));
+const station = document.getElementById("station");
+const HINTS = { note: "", findings: "Findings: 1 to 9 tick them, and Esc leaves." };
 
-function confirm() {
-  if (!current) return finish(() => {});
-  const graded = current;
-  if (graded.masked && graded.sides.every((side) => side.grade)) return graded.entered();
-  const lacking = graded.lacking();
-  if (lacking) return say(lacking);
-  const words = graded.sides.map((side) => side.grade.replace("_", " "));
-  finish(async () => {
-    await graded.submit();
-    document.getElementById("last").textContent = `Saved study ${graded.study}: right ${words[0]}, left ${words[1]}`;
-  });
-}
-
-function changeEyes(shots, eyeOf) {
-  const changes = shots.filter(Boolean).map((one) => ({ photograph_id: one.id, eye: eyeOf(one) }));
-  if (!changes.length || changes.some(({ eye }) => !eye)) return;
-  current.sendCorrection();
-  current.saveDraft();
-  finish(() => send(`${current.path}/eyes`, { changes }));
-}
-
-function place(eye) {
-  const unknown = current.sides.map((side) => side.shot).find((one) => one && !one.eye);
-  changeEyes([unknown ?? todays()], () => eye);
-}
-
-function focusFindings(side) {
-  (side.photographed ? side : current.sides.find((one) => one !== side)).findings[0].focus();
-}
-
-function arrow(across, down, { shiftKey }) {
-  if (!shot()?.held) shot()?.pane?.pan(PAN * across, PAN * down);
-  else if (down) shot().nudge(-down, shiftKey);
-  else shot().step(across);
-}
-
-function hold() {
-  toggle("outlines", true);
-  shot()?.hold({ null: "cup", cup: "disc", disc: null }[shot().held]);
-}
-
-// Each act, with its key. A capital letter is with Shift.
-const ALWAYS = {
-  confirm: ["Enter", confirm],
-  help: ["?", () => document.getElementById("help").showModal()],
-  layout: ["d", nextLayout],
-  redFree: ["g", () => toggle("redFree")],
-  outlines: ["o", () => toggle("outlines")],
-};
-const ONCE = {
-  normal: ["n", () => current.setGrades("no_refer", "no_refer")],
-  referRight: ["r", () => current.setGrades("refer", "no_refer")],
-  referLeft: ["l", () => current.setGrades("no_refer", "refer")],
-  referBoth: ["b", () => current.setGrades("refer", "refer")],
-  ungradable: ["u", () => current.setGrades("ungradable", "ungradable")],
-  ungradableRight: ["R", () => current.setGrades("ungradable", "no_refer")],
-  ungradableLeft: ["L", () => current.setGrades("no_refer", "ungradable")],
-  findings: ["f", () => focusFindings(current.active)],
-  otherFindings: ["F", () => focusFindings(current.other)],
-  urgent: ["!", () => current.form.elements.urgent.click()],
-  note: ["i", () => current.form.elements.note.focus()],
-  skip: ["s", skip],
-  otherEye: ["e", () => current.activate(current.other)],
-  actualPixels: ["a", () => shot()?.pane?.zoom(1 / devicePixelRatio / shot().pane.view.scale)],
-  reset: ["z", () => [resetLight(), current.resetView()]],
-  photograph: ["p", () => (current.active.todays.length > 1 ? current.active : current.other).nextPhotograph()],
-  visit: ["v", () => current.sides.forEach((side) => side.nextVisit())],
-  hold: ["c", hold],
-  undo: ["C", () => correct({ redrawn: false })],
-  turn: ["t", () => correct({ turned: !todays()?.turned })],
-  move: ["x", () => changeEyes([todays()], (one) => OTHER[one.eye])],
-  swap: ["X", () => changeEyes(current.shots.filter((one) => one.eye && !one.earlier), (one) => OTHER[one.eye])],
-  toRight: ["<", () => place("R")],
-  toLeft: [">", () => place("L")],
-  leave: ["Escape", () => [shot()?.hold(null), current.form.querySelector("h1").focus()]],
-};
-const REPEATING = {
-  zoomIn: ["w", () => shot()?.pane?.zoom(1.4)],
-  zoomOut: ["q", () => shot()?.pane?.zoom(1 / 1.4)],
-  darker: ["[", () => adjust("brightness", -1)],
-  brighter: ["]", () => adjust("brightness", 1)],
-  flatter: [",", () => adjust("contrast", -1)],
-  harder: [".", () => adjust("contrast", 1)],
-  back: ["j", () => shot()?.step(-1)],
-  on: ["k", () => shot()?.step(1)],
-  left: ["ArrowLeft", (event) => arrow(-1, 0, event)],
-  right: ["ArrowRight", (event) => arrow(1, 0, event)],
-  up: ["ArrowUp", (event) => arrow(0, -1, event)],
-  down: ["ArrowDown", (event) => arrow(0, 1, event)],
-};
-const ACTS = { ...ALWAYS, ...ONCE, ...REPEATING };
-
-function act(name, event) {
-  if ((busy && name !== "help") || !(current || name in ALWAYS)) return;
+// An act that cannot be done returns the reason.
+async function perform(act, event) {
   say(null);
-  ACTS[name][1](event);
+  const refusal = act(event);
+  letGo();
+  if (typeof (await refusal) === "string") say(await refusal);
 }
 
-// Whether the element in focus has its own use for the key.
-function isForControl(target, key) {
-  if (key === "Escape") return false;
-  if (target.matches("[name=note], select")) return key !== "Enter";
-  if (target.matches("a, button")) return key === "Enter";
-  return target.matches("[type=radio], [type=range]") && key.startsWith("Arrow");
+// Turning to another photograph lets go of an outline.
+function letGo() {
+  if (state === "outline" && !current.active.shot?.held) rest();
+}
+
+// Whether the browser, or the control in focus, has its own use for the key.
+function isNotOurs({ target, ctrlKey, metaKey, altKey }, key, altGraph) {
+  if (((ctrlKey || metaKey || altKey) && !altGraph) || document.querySelector("dialog[open]")) return true;
+  if (key === "Enter") return target.matches("a, button, summary");
+  if (key.startsWith("Arrow")) return target.matches("select, [type=radio], [type=range]");
+  return key === " " || (key.length > 1 && key !== "Escape");
 }
 
 addEventListener("keydown", (event) => {
-  const { target } = event;
   const altGraph = event.getModifierState("AltGraph") || (event.ctrlKey && event.altKey);
-  if (((event.ctrlKey || event.metaKey || event.altKey) && !altGraph) || document.querySelector("dialog[open]")) return;
   // Caps Lock must not turn "refer" into "ungradable".
   const key = event.key.length > 1 ? event.key : event.shiftKey ? event.key.toUpperCase() : event.key.toLowerCase();
-  if (event.isComposing || isForControl(target, key)) return;
-
-  const findings = /^[1-9]$/.test(key) && target.closest(".findings");
-  const box = findings ? findings.elements[key - 1] : current?.form.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  const name = Object.keys(ACTS).find((one) => ACTS[one][0] === key);
-  if (!box && !name) return;
+  const { keys, typing, otherwise } = STATES[state];
+  if (event.isComposing || isNotOurs(event, key, altGraph) || (typing && !keys[key])) return;
   event.preventDefault();
-  // A held key must not grade a run of studies unseen.
-  if (event.repeat && !(name in REPEATING)) return;
-  if (name) act(name, event);
-  else if (!busy) box.click();
+  const act = choices[key]?.[1] ?? ACTS[keys[key]];
+  if (event.repeat && !REPEATING.includes(keys[key])) return;
+  if (act) perform(act, event);
+  else say(`${nameOf(key)} did nothing. ${otherwise}`);
 });
 
-document.getElementById("station").addEventListener("click", (event) => {
-  const name = event.target.closest("[data-act]")?.dataset.act;
+station.addEventListener("click", (event) => {
+  const { target, detail } = event;
+  // The first click of two may have put another control, or another study, under the pointer.
+  if (detail > 1 && !target.closest(".tools, .tabs, .findings")) return event.preventDefault();
   // After a click with the mouse, Enter must confirm, and not press that button again.
-  if (event.detail && event.target.closest("button, .verdict input, .findings input")) document.activeElement.blur();
-  if (name) act(name, event);
+  if (detail && target.closest("button, [type=radio], [type=checkbox]")) document.activeElement.blur();
+  const { act, choice } = target.closest("[data-act], [data-choice]")?.dataset ?? {};
+  if (choice) perform(choices[choice][1], event);
+  else if (Object.values(STATES[state].keys).includes(act)) perform(ACTS[act], event);
+  else if (act) say(`That did nothing. ${STATES[state].otherwise}`);
+  else letGo();
 });
-document.getElementById("logged-out").addEventListener("close", () => location.reload());
 
-start();
+station.addEventListener("input", ({ target }) => {
+  if (!target.form) return;
+  say(null);
+  if (target.matches("select")) current.explain(target.value);
+  current.entered({ typing: target.matches(FOCUS.note) });
+  if (target.matches("select, [type=radio]")) rest({ letGo: true });
+});
+
+station.addEventListener("focusin", ({ target }) => {
+  const focused = Object.keys(FOCUS).find((name) => target.matches(FOCUS[name]));
+  if (focused) enter(focused, HINTS[focused]);
+  else if (target.matches("select")) askWhy([current.active]);
+});
+
+station.addEventListener("focusout", ({ target }) => {
+  if (FOCUS[state] && target.matches(FOCUS[state]) && document.activeElement !== target) rest();
+});
+
+start(rest);

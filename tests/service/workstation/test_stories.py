@@ -4,7 +4,6 @@ import io
 import re
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -13,71 +12,23 @@ from rimscreen.core.database import now
 from rimscreen.records.tables.grading import Correction, Flag, Grade
 from rimscreen.records.tables.studies import Study
 from tests.service.clinic import embedded
-from tests.service.grading import Team, grade, set_rules
+from tests.service.grading import grade, set_rules
 from tests.service.photographs import blank, fundus
-
-
-@pytest.fixture
-def team(clinic, admin, installation, page):
-    team = Team(clinic)
-    installation.serve("web", "--processes", 1)
-    page.set_viewport_size({"width": 1366, "height": 700})
-    return team
-
-
-@pytest.fixture
-def visit(installation, page):
-    def visit(person, path="/review"):
-        cookie = {"name": "rimscreen", "value": person.browser.get_cookie("rimscreen").value}
-        page.context.add_cookies([cookie | {"url": installation.url}])
-        page.goto(installation.url + path)
-
-    return visit
-
-
-def given_a_study(clinic, admin, number=0, patient=None, visit_date="2024-03-01", **files):
-    files = files or {"a_OD": fundus("R", number), "a_OS": fundus("L", number)}
-    named = {f"{name}.jpg": data for name, data in files.items()}
-    admin.upload(named, patient_id=patient or f"P{number}", visit_date=visit_date)
-    clinic.analyse()
+from tests.service.workstation.steps import (
+    eye,
+    given_a_study,
+    press,
+    then_a_masked_study_shows,
+    then_it_is_accessible,
+    when_it_is_confirmed,
+    when_the_impression_is,
+)
 
 
 def enlarged(jpeg, side):
     file = io.BytesIO()
     Image.open(io.BytesIO(jpeg)).resize((side, side)).save(file, "JPEG")
     return file.getvalue()
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def eye(page, side):
-    return page.get_by_role("region", name=f"{side} eye")
-
-
-def then_a_masked_study_shows(page):
-    expect(page.get_by_role("group", name="Impression")).to_be_visible()
-    expect(page.locator(".overlay polygon, .readings")).to_have_count(0)
-
-
-def when_the_impression_is(page, key):
-    then_a_masked_study_shows(page)
-    press(page, key)
-    expect(page.get_by_role("button", name="Confirm")).to_be_visible()
-
-
-def when_it_is_confirmed(page):
-    heading = page.get_by_role("heading", level=1).inner_text()
-    press(page, "Enter")
-    expect(page.locator("#last")).to_contain_text(f"Saved {heading.lower()}:")
-    expect(page.get_by_role("heading", level=1)).not_to_have_text(heading)
-
-
-def then_it_is_accessible(page):
-    results = Axe().run(page)
-    assert results.violations_count == 0, results.generate_report()
 
 
 def test_from_primary_to_arbitration_and_amendment(clinic, admin, team, page, visit):
