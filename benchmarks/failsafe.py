@@ -38,11 +38,12 @@ SELECT created_at, batch_id, site_id, id, id, file, file, '', patient_identifier
     nullif(id, id / 500 * 500), true
 FROM receipt_lines WHERE status <> 'skipped' AND (status <> 'refused' OR mod(id, 2) = 0);
 
-INSERT INTO follow_ups (created_at, study_id, author_id, outcome, track, step, day, due_at)
-SELECT outcome_at, id, 1, outcome, CASE outcome WHEN 'refer' THEN 'referral' ELSE 'recall' END,
-    CASE WHEN mod(id, 4) = 0 THEN 'closed' WHEN outcome = 'refer' THEN 'sent' ELSE 'booked' END,
-    outcome_at::date, outcome_at + interval '30 days'
-FROM studies WHERE outcome <> 'no_refer' AND mod(id, 2) = 0;
+UPDATE follow_ups SET
+    state = CASE WHEN mod(id, 4) = 0 THEN 'closed' WHEN track = 'referral' THEN 'sent' ELSE 'booked' END,
+    sent_on = CASE WHEN track = 'referral' THEN since::date END,
+    booked_for = CASE WHEN track = 'recall' THEN since::date END,
+    due_at = since + interval '30 days'
+WHERE mod(id, 2) = 0;
 
 UPDATE flags SET urgent = true WHERE mod(id, 2) = 0;
 

@@ -2,7 +2,7 @@
 
 import math
 
-from rimscreen_models.bundle import Bundle
+from rimscreen_models.bundle import Fitted
 from rimscreen_models.profile import measure
 from rimscreen_models.results import DIRECTIONS, Assessment, Disc, Eye, Flag, Profile, Reading
 from rimscreen_models.risk import DEFAULT_PREVALENCE
@@ -12,8 +12,8 @@ SURE_OF_EYE = 0.9
 POOR_QUALITY = 0.3
 
 
-def assess(bundle: Bundle, reading: Reading, eye: Eye, prevalence: float | None = None) -> Assessment:
-    disc, fitted = reading.disc, bundle.fitted
+def assess(fitted: Fitted, reading: Reading, eye: Eye, prevalence: float | None = None) -> Assessment:
+    disc = reading.disc
     if disc is None:
         raise ValueError("An ungradable picture has nothing to assess.")
     prevalence = DEFAULT_PREVALENCE if prevalence is None else prevalence

@@ -57,7 +57,9 @@ class Scorer:
             eye=eye,
             eye_source=source,
             quality=reading.quality,
-            assessment=assess(self.analyser.bundle, reading, eye, self.prevalence) if disc and eye else None,
+            assessment=assess(self.analyser.bundle.fitted, reading, eye, self.prevalence)
+            if disc and eye
+            else None,
             mask=shown(mask) if disc and mask else None,
             model=reading.model,
         )

@@ -137,7 +137,7 @@ def test_half_precision_keeps_vcdr_within_a_hundredth(analyser, bundle, shared_d
     halved.networks = networks_in(bundle.folder, lambda path: torch_network(path, "cpu", half=True))
     pictures = [decode(path.read_bytes()) for path in sorted((shared_data / "camera").iterdir())[::6]]
     for picture, reading in zip(pictures, halved.read_all(pictures), strict=True):
-        half, full = (assess(bundle, one, "R") for one in (reading, analyser.read(picture)))
+        half, full = (assess(bundle.fitted, one, "R") for one in (reading, analyser.read(picture)))
         assert half.profile.vcdr == pytest.approx(full.profile.vcdr, abs=0.01)
         assert half.likelihood_ratio == pytest.approx(full.likelihood_ratio, rel=0.1)
 

@@ -12,6 +12,7 @@ from rimscreen.grading.protocols import Rules, change_rules
 from rimscreen.pathway.placing import place, refresh
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Batch
+from rimscreen.records.tables.models import ModelVersion
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Study
 from rimscreen_models.assessment import assess
@@ -41,7 +42,7 @@ def _analysis(eye, score):
     if score == "unscored":
         reading = reading.model_copy(update={"disc": None, "reason": "No disc."})
         return columns | {"status": "ungradable", "reading": reading.model_dump(mode="json")}
-    assessment = assess(Bundle.load(), reading, eye).model_copy(update=SCORES[score])
+    assessment = assess(Bundle.load().fitted, reading, eye).model_copy(update=SCORES[score])
     return columns | {
         "status": "scored",
         "reading": reading.model_dump(mode="json"),
@@ -53,6 +54,8 @@ def _analysis(eye, score):
 
 
 def add_photographs(db, study, **scores):
+    if not db.scalar(sa.select(ModelVersion.id).filter_by(name="chosen")):
+        db.add(ModelVersion(name="chosen", fitted=Bundle.load().fitted.model_dump(mode="json")))
     uploader_id = db.scalar(sa.select(sa.func.min(User.id)))
     batch = Batch(site_id=study.site_id, uploader_id=uploader_id, closed_at=now())
     db.add(batch)

@@ -168,6 +168,7 @@ class Visit:
     model: str
     eyes: list
     placement_ids: list = field(default_factory=list)
+    pins: list = field(default_factory=list)
     analysis_ids: list = field(default_factory=list)
 
 
@@ -280,8 +281,11 @@ class Simulation:
             state="ready",
             round_number=1,
             outcome=outcome,
-            outcome_at=outcome and stamp(graded_at),
         )
+        if outcome in ("refer", "ungradable"):
+            track, reason = ("referral", "glaucoma") if outcome == "refer" else ("recall", "ungradable")
+            at, kind = stamp(graded_at), {"track": track, "reason": reason, "priority": "routine"}
+            self.add("follow_ups", at, study_id=visit.id, **kind, state="open", since=at)
 
     def batch_of(self, visit):
         if (visit.site, visit.day) not in self.batches:
@@ -363,6 +367,15 @@ class Simulation:
             )
             analysis = self.analysis(visit.model, eye, drifts)
             visit.analysis_ids.append(self.add("analyses", at, photograph_id=photograph_id, **analysis))
+        analysis_id = None if failed else visit.analysis_ids[-1]
+        visit.pins.append(
+            {
+                "photograph_id": photograph_id,
+                "eye": eye.side,
+                "analysis_id": analysis_id,
+                "correction_id": None,
+            }
+        )
 
     def analysis(self, model, eye, drifts):
         gauss = self.random.gauss
@@ -469,7 +482,11 @@ class Simulation:
         if closed:
             basis = reads[-1].stage if reads else "model"
             ids = {"grading_id": grading_id, "study_id": visit.id, "grade_id": grade_id}
-            self.add("decisions", stamp(at), **ids, basis=basis, outcome=outcome)
+            said = {
+                "reasons": json.dumps(["glaucoma"] * (outcome == "refer")),
+                "pins": json.dumps(visit.pins),
+            }
+            self.add("decisions", stamp(at), **ids, **said, basis=basis, outcome=outcome)
         return outcome, at
 
     def add_grade(self, visit, grading_id, read, ended):
@@ -547,7 +564,7 @@ def _templates(eye):
     outlines = Outlines(disc=ring(50, 350), cup=ring(20, 345))
     disc = Disc(outlines=outlines, seen_eye=eye, seen_eye_confidence=1, appearance=0, ssgl_vcdr=0.4)
     reading = Reading(model="%s", width=700, height=700, quality=-7, disc=disc, reason=None)
-    assessment = assess(Bundle.load(), reading, eye).model_dump(mode="json")
+    assessment = assess(Bundle.load().fitted, reading, eye).model_dump(mode="json")
     assessment |= {"risk": -7.0, "suggestion": "%s", "flags": []}
     assessment["profile"]["vcdr"] = -7.0
     blank = reading.model_copy(update={"disc": None, "reason": "No disc."})

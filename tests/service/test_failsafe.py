@@ -6,16 +6,12 @@ from datetime import date, timedelta
 
 import pytest
 import sqlalchemy as sa
-from alembic import command
 
 from rimscreen.audit.tables import Event
-from rimscreen.core import schema
-from rimscreen.core.database import Database, now
-from rimscreen.core.settings import Settings
+from rimscreen.core.database import now
 from rimscreen.records.tables.analyses import AnalysisJob
-from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Grading
-from rimscreen.records.tables.studies import Study
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, set_rules
 from tests.service.photographs import dicom, fundus
@@ -82,15 +78,21 @@ def test_a_referral_stays_on_a_list_until_it_is_attended_or_closed_with_a_reason
         ("attended", "senior-main"),
     ]
     assert "To the eye clinic" in manager.page("/studies/1")
-    assert len(clinic.rows(Event, kind="follow_up_recorded")) == len(clinic.rows(FollowUp)) == 4
+    assert len(clinic.rows(Event, kind="follow_up_recorded")) == len(clinic.rows(FollowUpStep)) == 4
 
 
 def test_a_referral_that_is_withdrawn_and_made_again_must_be_sent_again(clinic, senior, manager):
     visit(clinic, senior, "refer")
     step(manager, 1, "referral", "sent")
-    for verdict, lists in [("refer", {"sent": [1]}), ("no_refer", {}), ("refer", {"referrals": [1]})]:
+    for verdict, lists in [
+        ("refer", {"sent": [1]}),
+        ("no_refer", {"withdrawn": [1]}),
+        ("refer", {"referrals": [1], "withdrawn": [1]}),
+    ]:
         senior.post("studies/1/amendments", eyes=eyes(verdict), reason="Looked again")
         assert listed(manager) == lists
+    step(manager, 1, "referral", "sent")
+    assert listed(manager) == {"sent": [1]}
 
 
 @embedded
@@ -112,7 +114,7 @@ def test_an_ungradable_patient_is_recalled_and_then_referred(clinic, senior, man
 
     visit(clinic, senior, "ungradable", days=90)
     assert listed(manager) == {"referrals": [2]}
-    assert manager.get("failsafe/referrals")["rows"][0]["detail"] == "Ungradable at two visits."
+    assert manager.get("failsafe/referrals")["rows"][0]["detail"] == "No gradable photographs."
 
     visit(clinic, senior, "no_refer", days=400)
     visit(clinic, senior, "ungradable", days=800)
@@ -133,7 +135,7 @@ def test_an_urgent_finding_has_a_day_and_so_has_its_referral(clinic, senior, man
     visit(clinic, senior, "refer", urgent=True)
     visit(clinic, senior, "refer", patient="P2", note="A naevus")
     assert listed(manager) == {"urgent-referrals": [1], "referrals": [2], "urgent": [1], "flags": [2]}
-    clinic.set(Study, outcome_at=now() - timedelta(days=2))
+    clinic.set(FollowUp, since=now() - timedelta(days=2))
     assert [manager.get(f"failsafe/{name}")["overdue"] for name in ("urgent-referrals", "referrals")] == [
         1,
         0,
@@ -235,7 +237,7 @@ def test_names_stay_text_and_leave_with_their_patient(clinic, admin, senior, man
     assert row["patient_id"] == ("'=1+1" if name == "=1+1" else name)
 
     admin.post("patients/1/erase", patient_id=name)
-    assert (listed(manager), clinic.rows(FollowUp)[0].note) == ({}, None)
+    assert (listed(manager), clinic.rows(FollowUpStep)[0].note) == ({}, None)
 
 
 @embedded
@@ -248,23 +250,3 @@ def test_urgency_follows_a_photograph_to_a_study_that_is_still_being_analysed(cl
     manager.post("photographs/1/move", patient_id="right", visit_date=str(DAY))
     clinic.analyse()
     assert {grade(team.second)["study_id"] for _ in "12"} == {1, 3}
-
-
-def test_an_outcome_from_before_the_lists_gets_its_age(settings):
-    database = Database(Settings(**settings))
-    command.upgrade(schema.alembic_config(database), "0003")
-    with database.write() as db:
-        for statement in (
-            "studies (id, created_at, site_id, state, round_number, outcome, stands_alone) "
-            "VALUES (1, '2024-01-01 00:00:00', 1, 'ready', 1, 'refer', false)",
-            "gradings (id, created_at, study_id, round_number, analysis_ids, protocol, model_first, stage, "
-            "waits, doubtful, sample_rate, sampled, first_chance, urgent, due_at, turn_at) VALUES "
-            "(1, {0}, 1, 1, '[]', 'single', false, 'closed', false, false, 0, false, 1, false, {0}, {0})",
-            "decisions (created_at, grading_id, study_id, basis, outcome) "
-            "VALUES ({0}, 1, 1, 'model', 'refer')",
-        ):
-            db.execute(sa.text("INSERT INTO " + statement.format("'2024-03-01 00:00:00'")))
-    schema.migrate(database)
-    with database.read() as db:
-        assert (db.get_one(Study, 1).outcome_at.date(), db.get_one(Grading, 1).stage) == (DAY, "closed")
-    database.engine.dispose()

@@ -51,7 +51,7 @@ def test_a_graders_studies_are_counted_and_then_graded_by_others(clinic, team, m
 
     assert "Under way" in manager.submit("/look-backs", grader="first").text
     assert manager.api("POST", "look-backs", json={"grader": "first"}).status_code == 409
-    assert (outcomes(clinic), take(team.first)) == ([None, "refer", None, "no_refer"], None)
+    assert (outcomes(clinic), take(team.first)) == (["no_refer", "refer", "ungradable", "no_refer"], None)
     for verdict in ("refer", "no_refer", "ungradable"):
         grade(team.second, verdict)
 
@@ -72,13 +72,13 @@ def test_a_look_back_is_fed_in_behind_todays_studies_and_can_be_stopped(clinic, 
     today = add_study(clinic)
     assert [grade(team.second)["study_id"] for _ in "12"] == [today, 1]
 
-    graded_at = clinic.rows(Study)[2].outcome_at
+    recalls = manager.get("failsafe/recalls")
     sweeps.sweep(clinic.programme)
     manager.submit("/look-backs/1/stop")
     assert grade(team.second, "ungradable")["study_id"] == 3
     sweeps.sweep(clinic.programme)
     assert (progress(manager), take(team.second)) == ([0, 0, 2, 2, 0], None)
-    assert clinic.rows(Study)[2].outcome_at == graded_at
+    assert manager.get("failsafe/recalls") == recalls
 
 
 @embedded

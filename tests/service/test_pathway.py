@@ -8,7 +8,8 @@ from rimscreen.audit.tables import Event
 from rimscreen.core.problems import Problem
 from rimscreen.grading import grades, rounds
 from rimscreen.grading.entries import EyeEntry, both_eyes, outcome_of
-from rimscreen.records.tables.grading import Correction, Decision, Flag, Grade, Grading
+from rimscreen.records.tables.decisions import Decision
+from rimscreen.records.tables.grading import Correction, Flag, Grade, Grading
 from rimscreen.records.tables.studies import Study
 from rimscreen.settling.grading_erasure import erase
 from tests.service.clinic import embedded

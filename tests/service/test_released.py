@@ -24,8 +24,6 @@ THEN, CASES, OTHERS = RECORD["answers"], RECORD["cases"], RECORD["others"]
 # The release's own answers were wrong after these two steps, so what was true just before is kept too.
 BEFORE_RESCORE, BEFORE_LOOK_BACK = RECORD["before_rescore"], RECORD["before_look_back"]
 
-still_wrong = pytest.mark.xfail(strict=True, raises=AssertionError, reason="The first release's fault.")
-
 
 def unpack(name, folder):
     zipfile.ZipFile(io.BytesIO(lzma.decompress((FROZEN / f"{name}.zip.xz").read_bytes()))).extractall(folder)
@@ -174,12 +172,10 @@ def test_every_study_can_be_shown_and_printed(opened):
         assert opened.manager.api("GET", f"studies/{CASES[case]}/report.pdf").data.startswith(b"%PDF")
 
 
-@still_wrong
 def test_a_rescored_study_has_the_figures_that_were_decided_on(opened):
     assert_same(BEFORE_RESCORE, {number: opened.now["studies"][number]["eyes"] for number in BEFORE_RESCORE})
 
 
-@still_wrong
 def test_a_look_back_hides_no_outcome_referral_or_recall(opened):
     now = opened.now
     for number, before in BEFORE_LOOK_BACK["studies"].items():

@@ -105,7 +105,7 @@ def test_a_referral_that_stands_is_printed_with_the_grades_that_made_it(clinic, 
     admin.upload({"again.dcm": dicom("R", PatientName="Quill", InstanceNumber=2)})
     clinic.analyse()
     words = printed(admin)
-    assert all(word in words for word in ("PROVISIONAL", "Glaucoma suspect", "Large cup", "riskiest of 2"))
+    assert all(word in words for word in ("PROVISIONAL", "Glaucoma suspect", "Large cup"))
     for person in (team.first, team.second):
         grade(person)
     words = printed(admin)
@@ -136,7 +136,7 @@ def test_it_says_that_a_patient_who_is_ungradable_twice_is_referred(clinic, admi
         add_study(clinic, patient="1", visit_date=date(2024, month, 1))
         grade(grader, "ungradable")
     assert "Referred" not in printed(admin, 1)
-    assert "Referred: ungradable at two visits" in printed(admin, 2)
+    assert "Referred: no gradable photographs" in printed(admin, 2)
 
 
 @embedded

@@ -40,7 +40,7 @@ def test_a_gpus_batch_gives_each_photograph_its_own_result(clinic, admin):
     assert statuses(admin, batch_id) == ["scored", "refused", "ungradable", "scored", "scored"]
     for analysis, name in zip(clinic.rows(Analysis, status="scored"), "ade", strict=True):
         alone = clinic.analyser.read(decode(files[name]))
-        profile = assess(analyser.bundle, alone, alone.disc.seen_eye).profile
+        profile = assess(analyser.bundle.fitted, alone, alone.disc.seen_eye).profile
         assert (analysis.eye, analysis.reading["width"]) == (profile.eye, alone.width)
         assert analysis.vcdr == pytest.approx(profile.vcdr, abs=0.002)
 

@@ -27,7 +27,7 @@ def check_fit(analyser: Analyser) -> None:
     with _as_unfit("The model fails on the sample photograph"):
         reading = analyser.read(decode(SAMPLE.read_bytes()))
         if reading.disc:
-            assess(analyser.bundle, reading, reading.disc.seen_eye)
+            assess(analyser.bundle.fitted, reading, reading.disc.seen_eye)
 
 
 @contextmanager

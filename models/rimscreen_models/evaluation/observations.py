@@ -71,7 +71,7 @@ def _observe(analyser: Analyser, example: Example) -> Observation:
     if example.is_disc_only:
         del found["cup"]
     return Observation(
-        example, reading, assess(analyser.bundle, reading, eye), drawing(outlines), expert, found
+        example, reading, assess(analyser.bundle.fitted, reading, eye), drawing(outlines), expert, found
     )
 
 

@@ -25,6 +25,7 @@ EventKind = Literal[
     # failsafe
     "failsafe_exported",
     "failsafe_listed",
+    "follow_up_opened",
     "follow_up_recorded",
     "look_back_started",
     "look_back_stopped",

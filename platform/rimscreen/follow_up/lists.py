@@ -52,6 +52,13 @@ LISTS = {
         "Ask the eye clinic whether the patient came. If they never will, close it with the reason.",
         queries.sent,
     ),
+    "withdrawn": List(
+        FOLLOW_UP,
+        "Withdrawn referrals: tell the eye clinic",
+        "Each was sent, and has since been withdrawn. Tell the eye clinic, and record that you have.",
+        queries.withdrawn,
+        2,
+    ),
     "recalls": List(
         FOLLOW_UP,
         "Ungradable: recalls to book",
@@ -83,7 +90,7 @@ LISTS = {
         GRADING,
         "Studies that nobody may grade",
         "Everyone at the site has graded these, has seen their scores, or is kept back to arbitrate. An "
-        "administrator can add a grader or a senior, or choose single grading for those with no grade yet.",
+        "administrator can add a grader or a senior, or choose single grading.",
         queries.stranded,
     ),
     "held": List(

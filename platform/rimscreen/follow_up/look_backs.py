@@ -1,6 +1,6 @@
 """Grading again what one grader or one model version touched.
 
-Its studies go to graders a few at a time, so that the rest keep their outcomes and the queue stays short.
+Its studies go to graders a few at a time, so that the queue stays short. Each keeps its result meanwhile.
 """
 
 import time
@@ -11,14 +11,15 @@ from pydantic import Field
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
-from rimscreen.accounts.permissions import at_sites_of
+from rimscreen.accounts.permissions import at_sites_of, may_administer, may_arbitrate
 from rimscreen.accounts.queries import get_user, sites_of
-from rimscreen.accounts.tables import User
+from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.days import between
 from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Conflict, Problem
 from rimscreen.grading.eligibility import Staff
+from rimscreen.grading.protocols import rules_in_force
 from rimscreen.grading.rounds import start_rounds
 from rimscreen.pathway.placing import placements_in
 from rimscreen.records.studies import shown_studies
@@ -57,16 +58,17 @@ def touched(db: Session, user: User, scope: Scope) -> sa.ColumnElement[bool]:
 def start(db: Session, user: User, scope: Scope) -> LookBack:
     """Call `feed` after the commit."""
     which = touched(db, user, scope)
+    barred_id = get_user(db, scope.grader).id if scope.grader else None
     asked = {
         "author_id": user.id,
-        "grader_id": get_user(db, scope.grader).id if scope.grader else None,
+        "grader_id": barred_id,
         "model": scope.model or None,
         "first_date": scope.first_date,
         "last_date": scope.last_date,
     }
-    if all(one.id == asked["grader_id"] for one in Staff(db).users):
+    if unstaffed := _unstaffed_sites(db, which, barred_id):
         raise Conflict(
-            "Nobody else may grade, so the studies would be left with no outcome. Add a grader first."
+            f"Nobody else may grade these studies at {', '.join(unstaffed)}. Add a grader there first."
         )
     lock(db, User, User.id == user.id)  # a second click finds the first
     waits = sa.exists().where(Grading.look_back_id == LookBack.id, Grading.waits == sa.true())
@@ -89,8 +91,27 @@ def start(db: Session, user: User, scope: Scope) -> LookBack:
     return look_back
 
 
+def _unstaffed_sites(db: Session, which: sa.ColumnElement[bool], barred_id: int | None) -> list[str]:
+    """An admin may be no clinician, so counts only if they have graded."""
+    others = [
+        one
+        for one in Staff(db).users
+        if one.id != barred_id
+        and (not may_administer(one) or db.scalar(sa.select(sa.exists().where(Grade.grader_id == one.id))))
+    ]
+    single, unstaffed = rules_in_force(db).name == "single", []
+    for site in db.scalars(sa.select(Site).order_by(Site.name)).all():
+        there = [one for one in others if may_administer(one) or site in one.sites]
+        # Unless one grade is final, a lone senior is kept back to arbitrate.
+        if len(there) > 1 or (there and (single or not may_arbitrate(there[0]))):
+            continue
+        if db.scalar(sa.select(sa.exists().where(which, Study.site_id == site.id))):
+            unstaffed.append(site.name)
+    return unstaffed
+
+
 def stop(db: Session, user: User, look_back: LookBack) -> None:
-    """The studies that graders already have must still be graded: they have no outcome until then."""
+    """The studies that graders already have are still graded."""
     lock(db, LookBack, LookBack.id == look_back.id)
     theirs = _held_back(look_back) & at_sites_of(user, LookBackStudy.site_id)
     count = db.connection().execute(sa.update(LookBackStudy).where(theirs).values(state="dropped")).rowcount

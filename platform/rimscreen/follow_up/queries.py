@@ -9,7 +9,6 @@ from rimscreen.accounts.permissions import at_sites_of, may_grade
 from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
 from rimscreen.core.lookups import finds
-from rimscreen.follow_up.follow_ups import is_current, needs_recall, needs_referral
 from rimscreen.grading import queries as grading
 from rimscreen.grading.eligibility import waiting
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
@@ -190,44 +189,34 @@ def stranded(db: Session, user: User) -> Rows:
     return _gradings(user, grading.stranded(db, user))
 
 
-# A flag in a round that is still open is masked, until a senior has settled it.
-_urgent_flags = sa.select(Flag.id).where(
-    Flag.study_id == Study.id,
-    Flag.urgent,
-    Flag.settled_at.is_not(None) | ~sa.exists().where(Grading.study_id == Flag.study_id, Grading.waits),
-)
+def _follow_ups(user: User, *which: sa.ColumnElement[bool], clock: Column | None = None) -> Rows:
+    """Whatever has become of their studies: only a change to the record takes one off its list."""
+    query = sa.select(FollowUp).join(Study).where(at_sites_of(user, Study.site_id), *which)
+    return _rows(query, Study.id, Study.site_id, FollowUp.since, clock, study_id=Study.id)
 
 
-def _has_step(*which: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
-    return finds(sa.select(FollowUp.id).where(is_current, *which))
-
-
-def _to_send(user: User, which: sa.ColumnElement[bool]) -> Rows:
-    unsent = ~_has_step(FollowUp.track == "referral")
-    why = sa.case((Study.outcome == "refer", "Glaucoma suspect."), else_="Ungradable at two visits.")
-    which &= _shown & Study.outcome.in_(["refer", "ungradable"]) & unsent & needs_referral
-    return _studies(user, which, Study.outcome_at, detail=why)
+_to_send = (FollowUp.state == "open") & (FollowUp.track == "referral")
 
 
 def urgent_referrals(db: Session, user: User) -> Rows:
-    return _to_send(user, _urgent_flags.exists())
+    return _follow_ups(user, _to_send, FollowUp.priority == "urgent")
 
 
 def referrals(db: Session, user: User) -> Rows:
-    return _to_send(user, ~finds(_urgent_flags))
-
-
-def recalls(db: Session, user: User) -> Rows:
-    return _studies(user, _shown & ~_has_step() & needs_recall, Study.outcome_at)
-
-
-def _at_step(user: User, which: sa.ColumnElement[bool]) -> Rows:
-    return _studies(user, _shown & is_current & which, FollowUp.created_at, clock=FollowUp.due_at)
+    return _follow_ups(user, _to_send, FollowUp.priority == "routine")
 
 
 def sent(db: Session, user: User) -> Rows:
-    return _at_step(user, FollowUp.step == "sent")
+    return _follow_ups(user, FollowUp.state == "sent", clock=FollowUp.due_at)
+
+
+def withdrawn(db: Session, user: User) -> Rows:
+    return _follow_ups(user, FollowUp.state == "to_tell")
+
+
+def recalls(db: Session, user: User) -> Rows:
+    return _follow_ups(user, FollowUp.state == "open", FollowUp.track == "recall")
 
 
 def booked(db: Session, user: User) -> Rows:
-    return _at_step(user, (FollowUp.step == "booked") & needs_recall)
+    return _follow_ups(user, FollowUp.state == "booked", clock=FollowUp.due_at)

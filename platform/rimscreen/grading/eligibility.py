@@ -44,11 +44,16 @@ class Staff:
             GradeSighting.grading_id == Grading.id, GradeSighting.user_id == user.id
         )
         blind = ~saw_grades & (Grading.model_first | ~saw_score(user, Grading.study_id))
+        single, disputed = Grading.protocol == "single", Grading.stage == "arbitration"
         if may_arbitrate(user):
-            stage = (Grading.stage == "arbitration") | (self._can_spare(user) & blind)
+            stage = single | disputed | (self._can_spare(user) & blind)
+            # Under single grading a clinic may have no third person, so a senior who graded it arbitrates.
+            fresh: Condition = _is_fresh(user) | (
+                single & disputed & Grading.barred_id.is_distinct_from(user.id)
+            )
         else:
-            stage = (Grading.stage != "arbitration") & blind
-        return at_sites_of(user, Study.site_id) & ((Grading.protocol == "single") | stage) & _is_fresh(user)
+            stage, fresh = ~disputed & (single | blind), _is_fresh(user)
+        return at_sites_of(user, Study.site_id) & stage & fresh
 
     def nobody_may_take(self) -> Condition:
         # Graders first: the first of them settles it for most studies.

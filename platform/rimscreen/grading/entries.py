@@ -6,6 +6,7 @@ from pydantic import Field
 
 from rimscreen.core.entry import MAX_TEXT, Entry
 from rimscreen.core.problems import Problem
+from rimscreen.records.tables.follow_up import Priority
 from rimscreen.records.tables.grading import Finding, Reason, Verdict
 from rimscreen.records.tables.studies import EYES, Outcome
 from rimscreen_models.results import Eye
@@ -29,6 +30,13 @@ class GradeEntry(Impression):
 class Amendment(Impression):
     reason: str = Field(min_length=1, max_length=MAX_TEXT)
     round: int | None = Field(None, description="If given, it is refused once the study has another round.")
+    decision: int | None = Field(None, description="If given, it is refused unless this is `result.id`.")
+    other_disease: bool | None = Field(None, description="Refer for another disease. Left out, it stays.")
+
+
+class Settlement(Entry):
+    action: str = Field(min_length=1, max_length=MAX_TEXT, description="What was done about it.")
+    refer: Priority | None = Field(None, description="Refer the patient for another disease.")
 
 
 def both_eyes(

@@ -3,13 +3,16 @@
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.events import record
+from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import lock, now
 from rimscreen.core.problems import Conflict, NotFound
-from rimscreen.grading import leases
-from rimscreen.grading.entries import GradeEntry
+from rimscreen.grading import leases, referrals
+from rimscreen.grading.decisions import decide, standing_reasons
+from rimscreen.grading.entries import GradeEntry, Settlement
+from rimscreen.grading.rules import referring
+from rimscreen.records import follow_ups
 from rimscreen.records.tables.grading import Cause, Flag, GradeSighting, Grading, Review
 from rimscreen.records.tables.studies import Study
 
@@ -24,7 +27,7 @@ def causes_in(entry: GradeEntry, late: bool = False) -> list[Cause]:
     return [cause for cause, is_raised in raised.items() if is_raised]
 
 
-def raise_flag(db: Session, user: User, review: Review, causes: list[Cause], note: str | None) -> bool:
+def raise_flag(db: Session, actor: Actor, review: Review, causes: list[Cause], note: str | None) -> bool:
     """Whether there is anything for a senior. The same flag sent twice is raised once."""
     if not causes:
         return False
@@ -32,7 +35,7 @@ def raise_flag(db: Session, user: User, review: Review, causes: list[Cause], not
     if all((flag.causes, flag.note) != (causes, note) for flag in earlier):
         urgent = "urgent" in causes
         db.add(Flag(study_id=review.study_id, review_id=review.id, causes=causes, urgent=urgent, note=note))
-        record(db, user, "flag_raised", review.study_id, review_id=review.id, urgent=urgent)
+        record(db, actor, "flag_raised", review.study_id, review_id=review.id, urgent=urgent)
     return True
 
 
@@ -48,13 +51,34 @@ def open_flag(db: Session, user: User, flag_id: int) -> Flag:
     return flag
 
 
-def settle(db: Session, user: User, flag_id: int, action: str) -> Flag:
+def settle(db: Session, user: User, flag_id: int, settlement: Settlement) -> Flag:
     flag = open_flag(db, user, flag_id)
     if flag.settled_at:
         raise Conflict("This flag has already been settled.")
+    _mark_settled(db, user, flag, settlement.action)
+    study = db.get_one(Study, flag.study_id)
+    if settlement.refer:
+        if study.state not in ("analysing", "ready"):
+            raise Conflict("The study no longer has any photograph, so nobody can be referred from it.")
+        decide(db, user, study, referring("flag", {"other_disease", *standing_reasons(db, study)}))
+    if referral := follow_ups.current(db, study.id):
+        referrals.heed_urgency(db, referral)
+        if settlement.refer:  # even if it has been sent: the eye clinic has not heard of this
+            follow_ups.reopen(db, user, referral)
+            referral.priority = "urgent" if settlement.refer == "urgent" else referral.priority
+    return flag
+
+
+def answer_by_amendment(db: Session, user: User, study_id: int, reason: str) -> None:
+    """Settles the flags that only asked whether a referral should stand."""
+    for flag in db.scalars(sa.select(Flag).filter_by(study_id=study_id, settled_at=None)).all():
+        if flag.causes == ["referral_stands"]:
+            _mark_settled(db, user, flag, reason)
+
+
+def _mark_settled(db: Session, user: User, flag: Flag, action: str) -> None:
     flag.settled_at, flag.settled_by_id, flag.action = now(), user.id, action
     record(db, user, "flag_settled", flag.study_id, flag_id=flag.id)
-    return flag
 
 
 def _lock_flag(db: Session, user: User, flag_id: int) -> Flag:

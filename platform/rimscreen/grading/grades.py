@@ -10,11 +10,11 @@ from rimscreen.accounts.permissions import may_arbitrate
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import Database, lock
 from rimscreen.core.problems import Conflict, Forbidden
-from rimscreen.grading import flags, leases
+from rimscreen.grading import closing, flags, leases, rules
+from rimscreen.grading.decisions import decide, in_force
 from rimscreen.grading.entries import Amendment, EyeEntry, GradeEntry, Impression, both_eyes, outcome_of
 from rimscreen.grading.evidence import Evidence, evidence_of
 from rimscreen.grading.queries import lock_study
-from rimscreen.grading.rounds import decide
 from rimscreen.records.tables.grading import Correction, EyeGrade, Grade, Grading, Review
 from rimscreen.records.tables.studies import Study
 from rimscreen_models.results import Eye
@@ -58,11 +58,19 @@ def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade
         raise Conflict("Only a final outcome can be amended, and this study is still being graded.")
     if amendment.round not in (None, study.round_number):
         raise Conflict("This study's photographs have changed. Look at it again.")
-    evidence = evidence_of(db, study.id)
-    grade = _new_grade(user, closed[0], evidence, amendment.eyes, {})
+    before = in_force(db, study)
+    assert before, "A closed round has a decision."
+    if amendment.decision not in (None, before.id):
+        by = before.author.name if before.author else "Rimscreen"
+        raise Conflict(f"{by} has changed this study's result since you opened it. Look at it again.")
+    grade = _new_grade(user, closed[0], evidence_of(db, study.id), amendment.eyes, {})
     grade.stage, grade.note, grade.assisted = "amendment", amendment.reason, True
     db.add(grade)
-    decide(db, user, study, closed[0], grade.outcome, grade)
+    ruling = rules.after_amendment(grade.outcome, before.reasons, amendment.other_disease)
+    decide(db, user, study, ruling, closed[0], grade)
+    flags.answer_by_amendment(db, user, study.id, amendment.reason)
+    closing.note_for_look_back(db, closed[0], grade)
+    db.flush()
     return grade
 
 
@@ -80,24 +88,16 @@ def _grade(db: Session, user: User, study: Study, review: Review, entry: GradeEn
     db.flush()
     record(db, user, "grade_given", study.id, review_id=review.id, grade_id=grade.id, stage=grade.stage)
     grading.urgent |= entry.urgent
-    causes = flags.causes_in(entry)
-
+    flags.raise_flag(db, user, review, flags.causes_in(entry), entry.note)
     if review.stage == "primary":
         grading.second_chance = _second_chance(db, grading, grade, evidence)
-    if (
-        review.stage == "primary"
-        and grading.second_chance
-        and (grading.second_chance == 1 or grading.sampled)
-    ):
-        grading.stage = "secondary"
-    elif review.stage == "secondary" and _primary_of(db, grading).verdicts != grade.verdicts:
-        grading.stage = "arbitration"
-    elif study.outcome == "refer" and grade.outcome != "refer":
-        causes.append("referral_stands")
-        decide(db, user, study, grading, "refer", grade)
+        grading.stage = rules.after_primary(grading.second_chance, grading.sampled)
+    elif review.stage == "secondary":
+        grading.stage = rules.after_secondary(closing.primary_of(db, grading).verdicts, grade.verdicts)
     else:
-        decide(db, user, study, grading, grade.outcome, grade)
-    flags.raise_flag(db, user, review, causes, entry.note)
+        grading.stage = "closed"
+    if grading.stage == "closed":
+        closing.close_by_grade(db, user, study, grading, grade)
     return grade
 
 
@@ -145,10 +145,6 @@ def _second_chance(db: Session, grading: Grading, primary: Grade, evidence: Evid
     ):
         return 1
     return grading.sample_rate
-
-
-def _primary_of(db: Session, grading: Grading) -> Grade:
-    return db.scalars(sa.select(Grade).filter_by(grading_id=grading.id, stage="primary")).one()
 
 
 def _repeated(db: Session, review: Review, entry: GradeEntry) -> Grade:

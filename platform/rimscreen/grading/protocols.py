@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core.entry import Entry
+from rimscreen.grading.closing import close_singly_graded
 from rimscreen.records.tables.grading import Grading, Protocol, ProtocolName
 
 
@@ -25,8 +26,14 @@ def rules_in_force(db: Session) -> Rules:
 
 def change_rules(db: Session, user: User, rules: Rules) -> None:
     db.add(Protocol(author_id=user.id, **rules.model_dump()))
-    # So that a clinic that turns out to have one grader can still grade what it has uploaded.
+    # So that a clinic that turns out to have one grader can still finish what it has begun.
     ungraded = sa.update(Grading).where(Grading.stage == "primary", Grading.first_chance == 1)
     model_first = Grading.look_back_id.is_(None) if rules.model_first else False
     db.execute(ungraded.values(protocol=rules.name, model_first=model_first))
+    part_graded = sa.update(Grading).where(Grading.stage.in_(["secondary", "arbitration"]))
+    if rules.name == "single":
+        db.execute(part_graded.values(protocol="single"))
+        close_singly_graded(db, user)
+    else:
+        db.execute(part_graded.where(Grading.protocol == "single").values(protocol=rules.name))
     record(db, user, "protocol_changed", None, **rules.model_dump())

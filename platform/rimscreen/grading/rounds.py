@@ -1,4 +1,4 @@
-"""How a round starts and ends. The caller holds the study's lock."""
+"""How a round starts. It leaves any result standing. The caller holds the study's lock."""
 
 import random
 from datetime import timedelta
@@ -7,13 +7,15 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session, aliased
 
 from rimscreen.accounts.events import Actor, record
-from rimscreen.audit.tables import EventKind
 from rimscreen.core.database import now
+from rimscreen.grading import referrals
+from rimscreen.grading.closing import close_by_model
 from rimscreen.grading.evidence import Evidence, evidence_of_each
 from rimscreen.grading.protocols import Rules, rules_in_force
-from rimscreen.records.tables.follow_up import FollowUp, LookBack, LookBackStudy
-from rimscreen.records.tables.grading import Decision, Flag, Grade, Grading, Review
-from rimscreen.records.tables.studies import EYES, Outcome, Placement, Round, Study
+from rimscreen.records import follow_ups
+from rimscreen.records.tables.follow_up import LookBack
+from rimscreen.records.tables.grading import Flag, Grade, Grading, Review
+from rimscreen.records.tables.studies import EYES, Placement, Round, Study
 
 HEAD_START = timedelta(days=2)  # in the queue, at a risk of 1
 
@@ -43,17 +45,17 @@ def _start_round(
     cut_short = end_waiting(db, [study.id]) if study.round_number else []
     for_new_photographs = look_back is None
     if for_new_photographs and study.round_number:
-        _end_follow_up(db, study, FollowUp.step.in_(["booked", "closed"]))
+        if _gained_a_photograph(db, study, placement_ids):
+            referrals.heed_new_photographs(db, actor, study)
         look_back = next((db.get(LookBack, one.look_back_id) for one in cut_short if one.look_back_id), None)
     study.round_number += 1
-    if study.outcome != "refer":  # which stays in force until a senior withdraws it
-        study.outcome = None
     db.add(Round(study_id=study.id, number=study.round_number, placement_ids=placement_ids))
     record(db, actor, "round_started", study.id, round=study.round_number)
 
     doubtful = evidence.doubtful or study.outcome == "refer" or _was_ever_suspected(db, homes)
     low_risk = not doubtful and evidence.scored == set(EYES) and evidence.risk < rules.triage_risk
-    triaged = rules.name == "triage" and low_risk and look_back is None
+    awaited = bool(homes) and follow_ups.current(db, study.id) is not None  # which only a person may end
+    triaged = rules.name == "triage" and low_risk and look_back is None and not awaited
     sampled = chance.random() < rules.sample_rate
     # The sample mixes with the high risks, so that coming early does not give a risk away.
     lead = max(evidence.risk, chance.random() if sampled else 0)
@@ -80,36 +82,7 @@ def _start_round(
     db.add(grading)
     if triaged and not sampled:
         grading.second_chance = rules.sample_rate
-        decide(db, actor, study, grading, "no_refer", None)
-
-
-def decide(
-    db: Session, actor: Actor, study: Study, grading: Grading, outcome: Outcome, grade: Grade | None
-) -> None:
-    grading.stage, grading.waits, grading.closed_at = "closed", False, grading.closed_at or now()
-    amended = bool(grade and grade.stage == "amendment")
-    if amended or study.round_number > 1:
-        _end_follow_up(db, study, FollowUp.outcome != outcome)
-    since, study.outcome = study.outcome_at, outcome
-    if grading.look_back_id and grade:
-        its_own = sa.select(LookBackStudy).filter_by(look_back_id=grading.look_back_id, study_id=study.id)
-        looked_at = db.scalars(its_own).one()
-        looked_at.after = grade.outcome
-        if looked_at.before == outcome and not amended:  # so that an overdue recall stays overdue
-            study.outcome_at = since
-    db.flush()
-    basis = grade.stage if grade else "model"
-    db.add(
-        Decision(
-            grading_id=grading.id,
-            study_id=study.id,
-            grade_id=grade and grade.id,
-            basis=basis,
-            outcome=outcome,
-        )
-    )
-    kind: EventKind = "outcome_amended" if amended else "outcome_set"
-    record(db, actor, kind, study.id, round=grading.round_number, outcome=outcome, basis=basis)
+        close_by_model(db, actor, study, grading)
 
 
 def end_waiting(db: Session, study_ids: list[int]) -> list[Grading]:
@@ -122,10 +95,13 @@ def end_waiting(db: Session, study_ids: list[int]) -> list[Grading]:
     return gradings
 
 
-def _end_follow_up(db: Session, study: Study, which: sa.ColumnElement[bool]) -> None:
-    """What was done about an earlier result must not keep a new one off the failsafe lists."""
-    current = sa.update(FollowUp).filter_by(study_id=study.id, ended_at=None)
-    db.execute(current.where(which).values(ended_at=now()))
+def _gained_a_photograph(db: Session, study: Study, placement_ids: list[int]) -> bool:
+    last = sa.select(Round.placement_ids).filter_by(study_id=study.id, number=study.round_number)
+    before, after = (
+        set(db.scalars(sa.select(Placement.photograph_id).where(Placement.id.in_(ids))))
+        for ids in (db.scalars(last).one(), placement_ids)
+    )
+    return bool(after - before)
 
 
 def _graded_homes(db: Session, studies: list[Study]) -> dict[int, set[int]]:

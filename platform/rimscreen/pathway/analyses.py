@@ -11,6 +11,7 @@ from rimscreen.core.database import now
 from rimscreen.core.programme import Programme
 from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.placing import refresh, remove
+from rimscreen.records.models import keep_version
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob, Rescore
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Photograph, Placement, Study
@@ -21,6 +22,7 @@ from rimscreen_models.results import Assessment, Reading
 def save_readings(programme: Programme, readings: Mapping[analysis_jobs.Claimed, Reading]) -> None:
     """Those of one claim, in one transaction and a fixed number of queries."""
     by_job = {claimed.job_id: reading for claimed, reading in readings.items()}
+    keep_version(programme)
     with programme.database.write() as db:
         held = jobs.hold(db, AnalysisJob, *readings)
         photograph_ids = [job.photograph_id for job in held]
@@ -58,7 +60,7 @@ def _add_analysis(
             placement.replaced_at = now()
             same = {"photograph_id": job.photograph_id, "study_id": placement.study_id}
             db.add(Placement(**same, eye=eye, eye_source="image"))
-        assessment = assess(programme.bundle, reading, eye, programme.settings.prevalence)
+        assessment = assess(programme.bundle.fitted, reading, eye, programme.settings.prevalence)
     db.add(_analysis(job.photograph_id, reading, assessment))
     details = {"photograph_id": job.photograph_id, "model": reading.model}
     record(db, "worker", "photograph_analysed", placement.study_id, **details)

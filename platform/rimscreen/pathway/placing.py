@@ -10,12 +10,12 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import lock, now
+from rimscreen.grading import referrals
 from rimscreen.grading.rounds import end_waiting, start_rounds
-from rimscreen.pathway import retakes
+from rimscreen.pathway import carrying, retakes
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job
 from rimscreen.records.tables.changes import Change
-from rimscreen.records.tables.grading import Flag
 from rimscreen.records.tables.intake import Batch
 from rimscreen.records.tables.studies import EyeSource, Photograph, Placement, Round, Study
 from rimscreen_models.results import Eye
@@ -53,14 +53,13 @@ def renew_placements(db: Session, actor: Actor, study_id: int) -> None:
 
 
 def note_moves(db: Session, actor: Actor, change: Change, moves: Moves) -> None:
-    """Once the photographs are placed, and any referral has gone with them."""
+    """Once the photographs are placed, and before the studies are refreshed."""
     for move in moves.photographs:
         details = {"photograph_id": move.photograph_id, "from_study_id": move.from_study_id}
         record(db, actor, "photograph_moved", move.to_study_id, change_id=change.id, **details)
-        if move.from_study_id and not placements_in(db, move.from_study_id):
-            db.get_one(Study, move.from_study_id).outcome = None
-            waiting = sa.update(Flag).filter_by(study_id=move.from_study_id, settled_at=None)
-            db.execute(waiting.values(study_id=move.to_study_id))
+    carrying.carry(db, actor, moves, merged=change.kind == "merge" and change.undone_at is None)
+    if change.undone_at is None:
+        change.details = moves.model_dump(mode="json")
 
 
 def lock_studies(db: Session, which: sa.ColumnElement[bool]) -> Sequence[Study]:
@@ -80,9 +79,10 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         Job.photograph_id == Photograph.id, Job.state.in_(UNFINISHED), Job.holds_study
     ) & ~sa.exists().where(Analysis.photograph_id == Photograph.id)
     placements: dict[int, list[int]] = defaultdict(list)
+    photographs: dict[int, set[int]] = defaultdict(set)
     unfinished = set()
-    for study_id, placement_id, waits in db.execute(
-        sa.select(Study.id, Placement.id, awaits_analysis | Batch.closed_at.is_(None))
+    for study_id, placement_id, photograph_id, waits in db.execute(
+        sa.select(Study.id, Placement.id, Photograph.id, awaits_analysis | Batch.closed_at.is_(None))
         .join(Study.placements)
         .join(Placement.photograph)
         .join(Batch, Batch.id == Photograph.batch_id)
@@ -90,6 +90,7 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         .order_by(Placement.id)
     ):
         placements[study_id].append(placement_id)
+        photographs[study_id].add(photograph_id)
         if waits:
             unfinished.add(study_id)
     for study in studies:
@@ -98,6 +99,8 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         )
     if emptied := [study.id for study in studies if study.state == "empty" and study.round_number]:
         end_waiting(db, emptied)
+    for study in studies:
+        carrying.heed_departures(db, actor, study, photographs[study.id])
     if _join_retakes(db, actor, studies):
         refresh(db, actor, locked)
         return
@@ -113,6 +116,15 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         study: placements[study.id] for study in ready if placements[study.id] != pinned.get(study.id)
     }:
         start_rounds(db, actor, due)
+    _follow_ungradable(db, actor, studies)
+
+
+def _follow_ungradable(db: Session, actor: Actor, studies: Sequence[Study]) -> None:
+    """A visit that comes or goes decides whether an ungradable one still needs its recall."""
+    visits = sorted(studies, key=lambda study: (study.visit_date or date.min, study.id))
+    for patient_id in {study.patient_id for study in studies if study.outcome == "ungradable"} - {None}:
+        theirs = [study for study in visits if study.patient_id == patient_id and study.state != "empty"]
+        referrals.follow_ungradable(db, actor, theirs)
 
 
 def _join_retakes(db: Session, actor: Actor, studies: Sequence[Study]) -> bool:
@@ -140,8 +152,6 @@ def _join(db: Session, actor: Actor, retake: Study, original: Study) -> None:
         moves.photographs.append(Move.of(old.photograph_id, old, original.id))
         place(db, actor, old.photograph_id, original.id, old.eye, old.eye_source)
     retake.retake_of_id = original.id
-    if retake.outcome == "refer":  # it came with a photograph that was moved there
-        original.outcome = "refer"
     change = Change(site_id=retake.site_id, kind="retake", details=moves.model_dump())
     db.add(change)
     db.flush()

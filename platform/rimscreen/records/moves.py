@@ -25,6 +25,7 @@ class Move(BaseModel):
 class Moves(BaseModel):
     photographs: list[Move] = []
     referred_study_ids: list[int] = []  # those that a referral was carried to
+    follow_ups: dict[int, int] = {}  # the study that each referral or recall came from, if it went along
     # For a merge: the patient who was kept, and the studies that went to them whole.
     into_patient_id: int | None = None
     study_ids: list[int] = []

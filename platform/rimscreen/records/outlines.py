@@ -1,4 +1,4 @@
-"""A grader's outlines: checking them, and assessing them as the model's own are. No database."""
+"""A grader's outlines: checking them, and assessing them as the model's own are."""
 
 from typing import Annotated
 
@@ -6,8 +6,10 @@ from pydantic import Field
 
 from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Problem
-from rimscreen.core.programme import Programme
+from rimscreen.records.models import fitted_of
+from rimscreen.records.tables.analyses import Analysis
 from rimscreen_models.assessment import assess
+from rimscreen_models.profile import measure
 from rimscreen_models.results import Assessment, Eye, Outlines, Point, Reading
 
 MAX_POINTS = 720
@@ -36,17 +38,31 @@ def turn(outlines: Outlines, width: int, height: int) -> Outlines:
     return Outlines(disc=disc, cup=cup)
 
 
-def reassess(
-    programme: Programme, reading: Reading, eye: Eye, outlines: Outlines | None, turned: bool
-) -> Assessment:
-    """If `turned`, the profile is that of the picture the right way up."""
+def assessment_of(
+    analysis: Analysis, eye: Eye | None, outlines: Outlines | None = None, turned: bool = False
+) -> Assessment | None:
+    """By the model that made the analysis. If `turned`, it is of the picture the right way up."""
+    if analysis.assessment is None:
+        return None
+    stored = Assessment.model_validate(analysis.assessment)
+    eye = eye or stored.profile.eye
+    if eye == stored.profile.eye and not (outlines or turned):
+        return stored
+    reading = Reading.model_validate(analysis.reading)
     assert reading.disc
     outlines, seen_eye = outlines or reading.disc.outlines, reading.disc.seen_eye
     if turned:
         outlines, seen_eye = turn(outlines, reading.width, reading.height), OTHER_EYE[seen_eye]
     disc = reading.disc.model_copy(update={"outlines": outlines, "seen_eye": seen_eye})
-    corrected = reading.model_copy(update={"disc": disc})
     try:
-        return assess(programme.bundle, corrected, eye, programme.settings.prevalence)
+        if fitted := fitted_of(analysis):
+            return assess(fitted, reading.model_copy(update={"disc": disc}), eye, _prevalence_in(stored))
+        # Another model's figures must not stand in for this one's, so only the geometry is new.
+        return stored.model_copy(update={"profile": measure(outlines, eye), "thin_directions": []})
     except ValueError as error:
         raise Problem(str(error)) from None
+
+
+def _prevalence_in(assessment: Assessment) -> float:
+    """The setting that it was made under, which may have changed since."""
+    return assessment.risk / (assessment.risk + (1 - assessment.risk) * assessment.likelihood_ratio)

@@ -233,7 +233,7 @@ def _quality_sample(readings: Readings, graders: Graders, body: Body) -> Section
         sampled = rows & (twice.weights > 0)
         rate, unsampled = (
             share(missed[sampled], twice[sampled]),
-            int((rows & ~sampled & rounds["current"]).sum()),
+            int((rows & ~sampled & rounds["stands"]).sum()),
         )
         unfound = rate and rate.scaled(unsampled)
         if unfound and missed[sampled].sum() < FEWEST_MISSES:

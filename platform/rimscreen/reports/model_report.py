@@ -52,8 +52,8 @@ def model_report(db: Session, selection: Selection) -> Body:
     readings = readings_of(db, selection)
     rounds, outcomes = readings.rounds, readings.outcomes()
     # A referral that stands from an earlier round has no eye in this one to pin it on.
-    stands = rounds["referred"] & ~(outcomes == REFER).any(axis=1)
-    final = np.flatnonzero(rounds["current"] & rounds.among("stage", "closed") & ~stands)
+    upheld = rounds["referred"] & ~(outcomes == REFER).any(axis=1)
+    final = np.flatnonzero(rounds["stands"] & ~upheld)
     scores.columns["round"] = pick(final, places(rounds["study"][final], scores["study"]))
     versions = versions_in(scores)
     judged = {

@@ -81,8 +81,14 @@ def readings_of(db: Session, selection: Selection) -> Readings:
         second_chance=Grading.second_chance,
         stage=Grading.stage,
         looks_back=Grading.look_back_id.is_not(None),
-        current=(Grading.round_number == Study.round_number) & (Study.state != "analysing"),
+        decided=Study.outcome.is_not(None),
         referred=Study.outcome == "refer",
+    )
+    # A study's last finished round stands while it is graded again.
+    closed = np.flatnonzero(rounds.among("stage", "closed") & rounds["decided"])
+    closed = closed[rounds["id"][closed].argsort()]
+    rounds.columns["stands"] = pick(closed, places(rounds["study"][closed], rounds["study"])) == np.arange(
+        len(rounds)
     )
     chosen = sa.select(Grade).join(Study, Study.id == Grade.study_id).where(selection.of_any_camera())
     grades = fetch(

@@ -6,20 +6,21 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from pydantic import BaseModel
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from rimscreen.core.programme import Programme
+from rimscreen.records.results import Measured, results_of
 from rimscreen.records.tables.analyses import Analysis
-from rimscreen.records.tables.grading import EyeGrade, Grade, Grading
+from rimscreen.records.tables.grading import EyeGrade, Grading
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.reports.readings import PATIENT
 from rimscreen.reports.selection import Selection, cameras_at
-from rimscreen.views.studies import present_photograph
+from rimscreen_models.results import Assessment
 from rimscreen_models.table import PROFILE_COLUMNS, as_text
 
 MEASUREMENTS = ("vcdr", "hcdr", "cdar", *PROFILE_COLUMNS, "spagen_probability", "rds", "ssgl_vcdr", "risk")
@@ -31,12 +32,12 @@ STUDIES_PER_PART = 1000
 FEWEST_ALIKE = 5  # patients of one age band at one site in one year
 YOUNGEST_BAND, OLDEST_BAND = 40, 90
 
-CURRENT_ROUND = (Grading.study_id == Study.id) & (Grading.round_number == Study.round_number)
+_HAS_RESULT = Study.outcome.is_not(None) & Study.state.in_(["analysing", "ready"])
 
 shuffle = random.SystemRandom().shuffle
 
 
-class Visit(NamedTuple):
+class PlannedVisit(NamedTuple):
     study_id: int
     patient: int
     number: int
@@ -48,13 +49,12 @@ class Visit(NamedTuple):
 class Plan(BaseModel):
     """Which study is which row. It is the only key to the export, and goes once that is written."""
 
-    parts: list[list[Visit]]
+    parts: list[list[PlannedVisit]]
     cameras: list[str]
 
 
 def finished(selection: Selection) -> sa.Select[Study]:
-    closed = CURRENT_ROUND & (Grading.stage == "closed")
-    return sa.select(Study).join(Grading, closed).where(selection.studies(), Study.state == "ready")
+    return sa.select(Study).where(selection.studies(), _HAS_RESULT)
 
 
 def make_plan(db: Session, selection: Selection) -> Plan:
@@ -76,7 +76,9 @@ def make_plan(db: Session, selection: Selection) -> Plan:
     shuffle(patients)
     alike = Counter(group for studies in patients for group in {group for _, group in studies})
     visits = [
-        Visit(study_id, patient, number, year, age if alike[year, age, site] >= FEWEST_ALIKE else None, site)
+        PlannedVisit(
+            study_id, patient, number, year, age if alike[year, age, site] >= FEWEST_ALIKE else None, site
+        )
         for patient, studies in enumerate(patients, 1)
         for number, (study_id, (year, age, site)) in enumerate(studies, 1)
     ]
@@ -99,80 +101,69 @@ def header() -> bytes:
     return (",".join(COLUMNS) + "\r\n").encode()
 
 
-def part_of(programme: Programme, db: Session, visits: Sequence[Visit], cameras: list[str]) -> bytes:
-    """A row for each photograph. A study that has been erased or reopened since the plan is left out."""
-    study_ids = [visit.study_id for visit in visits]
-    decided = _decided(db, study_ids)
-    photographs = _photographs(programme, db, study_ids, cameras)
+def part_of(programme: Programme, db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> bytes:
+    """A row for each photograph. A study that has been erased or has lost its result since is left out."""
+    chosen = Study.id.in_([visit.study_id for visit in visits]) & _HAS_RESULT
+    analyses = (
+        selectinload(Study.placements).joinedload(Placement.photograph).selectinload(Photograph.analyses)
+    )
+    results = results_of(
+        db, db.scalars(sa.select(Study).where(chosen).options(analyses.defer(Analysis.reading))).all()
+    )
+    decisions = {study_id: one.decision for study_id, one in results.items() if one.decision}
+    grades = _grades(db, [one.grade_id for one in decisions.values()])
+    rounds = sa.select(Grading.id, Grading.second_chance)
+    chances: dict[int | None, float | None] = dict(
+        db.execute(rounds.where(Grading.id.in_([one.grading_id for one in decisions.values()]))).all()
+    )
+    numbers: dict[str | None, str] = {camera: str(number) for number, camera in enumerate(cameras, 1)}
     out = io.StringIO()
     writer = csv.writer(out)
     for study_id, *about in visits:
-        if study_id in decided:
-            outcome, eyes = decided[study_id]
+        if decision := decisions.get(study_id):
+            decided = decision.outcome, decision.basis, chances.get(decision.grading_id)
             # Sorted, since the order of their upload could tell something.
-            for eye, *cells in sorted(photographs[study_id].values()):
-                writer.writerow([*about, *outcome, eye, *eyes.get(eye, ("", "")), *cells])
+            for eye, *cells in sorted(_cells(one, numbers) for one in results[study_id].photographs):
+                writer.writerow(
+                    [*about, *decided, eye, *grades.get((decision.grade_id, eye), ("", "")), *cells]
+                )
     return out.getvalue().encode()
 
 
-def _decided(db: Session, study_ids: list[int]) -> dict[int, tuple[list[Any], dict[str, tuple[str, str]]]]:
-    rows = db.execute(
-        sa.select(Study.id, Study.outcome, Grade.stage, Grading.second_chance)
-        .add_columns(EyeGrade.eye, EyeGrade.verdict, EyeGrade.findings)
-        .join(Grading, CURRENT_ROUND)
-        .outerjoin(Grade, Grade.grading_id == Grading.id)
-        .outerjoin(EyeGrade)
-        .where(Study.id.in_(study_ids), Study.state == "ready", Grading.stage == "closed")
-        .order_by(Grade.id)
+def _grades(db: Session, grade_ids: list[int | None]) -> dict[tuple[int | None, str], tuple[str, str]]:
+    columns = sa.select(EyeGrade.grade_id, EyeGrade.eye, EyeGrade.verdict, EyeGrade.findings)
+    return {
+        (grade_id, eye): (verdict, " ".join(findings))
+        for grade_id, eye, verdict, findings in db.execute(columns.where(EyeGrade.grade_id.in_(grade_ids)))
+    }
+
+
+def _cells(measured: Measured, cameras: dict[str | None, str]) -> list[str]:
+    analysis = measured.analysis
+    read = (
+        [analysis.status, as_text(analysis.model), _rounded(analysis.quality)]
+        if analysis
+        else ["failed", "", ""]
     )
-    decided: dict[int, tuple[list[Any], dict[str, tuple[str, str]]]] = {}
-    for study_id, outcome, stage, chance, eye, verdict, findings in rows:  # the last grade decides
-        eyes = decided[study_id][1] if study_id in decided else {}
-        eyes[eye] = (verdict, " ".join(findings or ()))
-        decided[study_id] = [outcome, stage or "model", chance], eyes
-    return decided
+    return [
+        measured.eye or "",
+        cameras.get(measured.photograph.camera, ""),
+        *read,
+        *_measurements(measured.assessment),
+    ]
 
 
-def _photographs(
-    programme: Programme, db: Session, study_ids: list[int], cameras: list[str]
-) -> dict[int, dict[int, list[str]]]:
-    rows = db.execute(
-        sa.select(Placement.study_id, Photograph.id, Placement.eye, Photograph.camera)
-        .add_columns(Analysis.status, Analysis.model, Analysis.quality, Analysis.eye, Analysis.assessment)
-        .join(Photograph, Photograph.id == Placement.photograph_id)
-        .outerjoin(Analysis, Analysis.photograph_id == Photograph.id)
-        .where(Placement.study_id.in_(study_ids), Placement.replaced_at.is_(None))
-        .add_columns(Analysis.id)
-    )
-    numbers = {camera: str(number) for number, camera in enumerate(cameras, 1)}
-    found: dict[int, dict[int, list[str]]] = defaultdict(dict)
-    for row in sorted(rows, key=lambda row: row[-1] or 0):  # the latest analysis stands
-        study_id, photograph_id, eye, camera, status, model, quality, analysed_as, assessment, _ = row
-        if assessment and eye not in (None, analysed_as):  # its temporal and nasal sides are swapped
-            view = present_photograph(programme, db.get_one(Photograph, photograph_id), scores=True)
-            assessment = view.assessment and view.assessment.model_dump()
-        about = [
-            eye or "",
-            numbers.get(camera, ""),
-            status or "failed",
-            as_text(model or ""),
-            _rounded(quality),
-        ]
-        found[study_id][photograph_id] = about + _measurements(assessment)
-    return found
-
-
-def _measurements(assessment: dict[str, Any] | None) -> list[str]:
+def _measurements(assessment: Assessment | None) -> list[str]:
     if not assessment:
         return [""] * (len(MEASUREMENTS) + 1)
-    profile = assessment["profile"]
+    profile = assessment.profile
     return [
-        *(f"{value:.2f}" for value in (profile["vcdr"], profile["hcdr"], profile["cdar"], *profile["cdr"])),
-        f"{assessment['spagen_probability']:.3g}",
-        _rounded(assessment["rds"]),
-        _rounded(assessment["ssgl_vcdr"]),
-        f"{assessment['risk']:.3g}",
-        assessment["suggestion"],
+        *(f"{value:.2f}" for value in (profile.vcdr, profile.hcdr, profile.cdar, *profile.cdr)),
+        f"{assessment.spagen_probability:.3g}",
+        _rounded(assessment.rds),
+        _rounded(assessment.ssgl_vcdr),
+        f"{assessment.risk:.3g}",
+        assessment.suggestion,
     ]
 
 

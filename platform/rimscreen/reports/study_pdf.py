@@ -1,25 +1,23 @@
 """One page about one study, to send with a referral. It shows only what `present_study` gives its reader."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from reportlab.lib.enums import TA_RIGHT
 from reportlab.platypus import Flowable, KeepInFrame, Spacer
 
 from rimscreen.core.database import now
 from rimscreen.core.formats import day, moment, percent, ratio
-from rimscreen.records.outlines import turn
 from rimscreen.records.tables.studies import EYES
 from rimscreen.reports import paper, study_pictures
-from rimscreen.reports.document import Tone
 from rimscreen.reports.paper import HEIGHT, TONES, WIDTH, grid, padding, text
 from rimscreen.reports.shapes import ACCENT, BAD, INK, LINE, QUIET
 from rimscreen.views import grading_words as words
-from rimscreen.views.charts import sectors
-from rimscreen.views.grades import CorrectionView, GradeView
-from rimscreen.views.studies import PhotographView, StudyView
-from rimscreen_models.bundle import Bundle
-from rimscreen_models.results import FLAG_MESSAGES, Assessment, Eye
+from rimscreen.views.charts import sectors, upright
+from rimscreen.views.grades import GradeView
+from rimscreen.views.headlines import headline_of
+from rimscreen.views.photographs import PhotographView
+from rimscreen.views.studies import StudyView
+from rimscreen_models.results import FLAG_MESSAGES, Eye
 
 GAP = 18
 HALF = (WIDTH - GAP) / 2
@@ -34,31 +32,17 @@ KEY = (
 )
 
 
-@dataclass(frozen=True)
-class Shown:
-    """The photograph that stands for an eye."""
-
-    photograph: PhotographView
-    correction: CorrectionView | None
-
-    @property
-    def assessment(self) -> Assessment | None:
-        return (self.correction or self.photograph).assessment
-
-
-def study_pdf(
-    study: StudyView, bundle: Bundle, jpeg_of: Callable[[int], bytes | None], *, twice_ungradable: bool
-) -> bytes:
+def study_pdf(study: StudyView, jpeg_of: Callable[[int], bytes | None]) -> bytes:
     """`jpeg_of` gives a photograph's stored picture."""
-    chosen = {eye: _choose(photographs) for eye, photographs in study.eyes.items()}
-    jpegs = {eye: jpeg_of(shown.photograph.id) for eye, shown in chosen.items() if shown}
-    grades = _grades_behind_outcome(study)
-    models = sorted({one.photograph.model for one in chosen.values() if one and one.photograph.model})
+    chosen = {eye: photographs[0] for eye, photographs in study.decided.items() if photographs}
+    jpegs = {eye: jpeg_of(photograph.id) for eye, photograph in chosen.items()}
+    grades = _grades_behind_result(study)
+    models = sorted({photograph.model for photograph in chosen.values() if photograph.model})
     with paper.printing():
-        right, left = (_eye(study, eye, chosen[eye], jpegs.get(eye), grades, bundle) for eye in EYES)
+        right, left = (_eye(study, eye, chosen.get(eye), jpegs.get(eye), grades) for eye in EYES)
         story = [
             *_heading(study),
-            _outcome(study, grades, twice_ungradable),
+            _outcome(study, grades),
             grid(
                 [[one, "", other] for one, other in zip(right, left, strict=True)],
                 [HALF, GAP, HALF],
@@ -73,27 +57,10 @@ def study_pdf(
         return paper.document(f"Screening report, study {study.id}", foot, [page])
 
 
-def _choose(photographs: list[PhotographView]) -> Shown | None:
-    """A worrying photograph is never hidden behind a better one."""
-    shown = [
-        Shown(one, next((fix for fix in reversed(one.corrections) if fix.assessment), None))
-        for one in photographs
-    ]
-    return max(shown, key=lambda one: one.assessment.risk if one.assessment else -1, default=None)
-
-
-def _grades_behind_outcome(study: StudyView) -> list[GradeView]:
-    """The round's grades, with the deciding one last. A referral that stands rests on an earlier round."""
-
-    def refers(grade: GradeView) -> bool:
-        return any(eye.grade == "refer" for eye in grade.eyes.values())
-
-    if not (study.final or study.decisions) or study.outcome is None:
-        return []
-    last_of_round = {grade.round: grade for grade in study.grades if study.final or grade.round < study.round}
-    rounds = [number for number, grade in last_of_round.items() if refers(grade)]
-    deciding = max(rounds, default=0) if study.outcome == "refer" else study.round
-    return [grade for grade in study.grades if grade.round == deciding]
+def _grades_behind_result(study: StudyView) -> list[GradeView]:
+    """Those of its round, with the deciding one last."""
+    deciding = next((one for one in study.grades if study.result and one.id == study.result.grade_id), None)
+    return [one for one in study.grades if deciding and one.round == deciding.round and one.id <= deciding.id]
 
 
 def _heeded(study: StudyView, grades: list[GradeView]) -> list[GradeView]:
@@ -144,36 +111,34 @@ def _heading(study: StudyView) -> list[Flowable]:
     ]
 
 
-def _outcome(study: StudyView, grades: list[GradeView], twice_ungradable: bool) -> Flowable:
-    headlines: dict[str | None, tuple[Tone, str]] = {
-        "refer": ("bad", "Glaucoma suspect: refer"),
-        "no_refer": ("good", "No referral"),
-        "ungradable": ("warn", "Referred: ungradable at two visits" if twice_ungradable else "Ungradable"),
-        None: ("neutral", "No outcome yet"),
-    }
-    tone, headline = headlines[study.outcome if study.final or study.outcome == "refer" else None]
-    if any(grade.urgent for grade in _heeded(study, grades)):
+def _outcome(study: StudyView, grades: list[GradeView]) -> Flowable:
+    tone, headline = headline_of(study)
+    unheeded = any(flag.settled_at is None for flag in study.flags) or not study.final
+    if study.referral and study.referral.priority == "urgent":
+        headline += ". Urgent"
+    elif unheeded and any(grade.urgent for grade in _heeded(study, grades)):
         tone, headline = "bad", f"{headline}. Marked urgent"
-    if not study.final:
-        detail = "Grading is not finished, so this report is provisional."
-        detail += " An earlier referral stands meanwhile." * (study.outcome == "refer")
-    else:
-        decision = study.decisions[-1]
-        graders = ", ".join(dict.fromkeys(grade.grader for grade in grades))
-        detail = f"Decided on {day(decision.created_at)}: {words.BASES[decision.basis]}."
-        if study.outcome == "refer" and (not grades or grades[-1].round != study.round):
-            detail = "An earlier referral stands, although the latest grading did not refer."
-        detail += f" Graded by {graders}." if graders else " No grader saw it." * (decision.basis == "model")
-    return paper.notice(tone, text(headline, 13, TONES[tone][0], bold=True), text(detail, 8.5))
+    details = [] if study.final else ["Grading is not finished, so this report is provisional."]
+    if result := study.result:
+        details.append(f"Decided on {day(result.created_at)}: {words.BASES[result.basis]}.")
+        if graders := ", ".join(dict.fromkeys(grade.grader for grade in grades)):
+            details.append(f"Graded by {graders}.")
+        elif result.basis == "model":
+            details.append("No grader saw it.")
+        details += [f"Also: {words.REFERRAL_REASONS[reason].lower()}." for reason in result.reasons[1:]]
+    if study.referral and study.referral.destination:
+        details.append(f"Referred to {_cut(study.referral.destination)}.")
+    elif study.referred_on and not study.referral:
+        details.append(f"The referral from the visit of {day(study.referred_on)} still stands.")
+    return paper.notice(tone, text(headline, 13, TONES[tone][0], bold=True), text(" ".join(details), 8.5))
 
 
 def _eye(
     study: StudyView,
     eye: Eye,
-    shown: Shown | None,
+    shown: PhotographView | None,
     jpeg: bytes | None,
     grades: list[GradeView],
-    bundle: Bundle,
 ) -> list[list[Flowable]]:
     """Its heading, picture, profile and facts, which line up with the other eye's."""
     facts, verdict, colour = {}, "", INK
@@ -192,29 +157,30 @@ def _eye(
     picture = _picture(shown, jpeg) if shown else text("No photograph.", 9, QUIET)
     profile: list[Flowable] = []
     if shown:
-        facts = _measurements(shown, len(study.eyes[eye])) | facts
-    if shown and shown.assessment:
-        profile = [text("Rim profile", 8, bold=True), study_pictures.profile(shown.assessment, bundle, HALF)]
+        facts = _measurements(shown, len(study.decided[eye])) | facts
+    if shown and shown.figures:
+        profile = [
+            text("Rim profile", 8, bold=True),
+            study_pictures.profile(shown.figures, shown.healthy, HALF),
+        ]
     rows = [[text(name, 8.5, QUIET), text(value, 8.5, bold=name == FOUND)] for name, value in facts.items()]
     ruled = ("LINEABOVE", (0, 0), (-1, -1), 0.5, LINE)
     table: list[Flowable] = [grid(rows, [0.36 * HALF, 0.64 * HALF], ruled, *padding(0, 2))] if rows else []
     return [[heading, Spacer(0, 3)], [picture, Spacer(0, 6)], [*profile, Spacer(0, 5), *table]]
 
 
-def _picture(shown: Shown, jpeg: bytes | None) -> Flowable:
+def _picture(photograph: PhotographView, jpeg: bytes | None) -> Flowable:
     if jpeg is None:
         return text("Its picture is not available.", 9, QUIET)
-    photograph, fix = shown.photograph, shown.correction
-    outlines = (fix and fix.outlines) or photograph.outlines
-    if not (shown.assessment and outlines and photograph.width and photograph.height):
+    outlines, fix = upright(photograph), photograph.correction
+    if not (photograph.figures and outlines and photograph.width and photograph.height):
         return study_pictures.whole(jpeg, HALF)
     size, turned = (photograph.width, photograph.height), bool(fix and fix.turned)
-    outlines = turn(outlines, *size) if turned else outlines
-    return study_pictures.close_up(jpeg, size, outlines, shown.assessment, turned, HALF)
+    return study_pictures.close_up(jpeg, size, outlines, photograph.figures, turned, HALF)
 
 
-def _measurements(shown: Shown, photographs: int) -> dict[str, str]:
-    photograph, assessment, fix, facts = shown.photograph, shown.assessment, shown.correction, {}
+def _measurements(photograph: PhotographView, photographs: int) -> dict[str, str]:
+    assessment, fix, facts = photograph.figures, photograph.correction, {}
     if assessment:
         profile, narrowest = assessment.profile, ratio(assessment.profile.narrowest_rim)
         facts = {
@@ -234,6 +200,8 @@ def _measurements(shown: Shown, photographs: int) -> dict[str, str]:
             facts["Picture"] = "Turned the right way up by a grader"
         if assessment.flags:
             facts["Check"] = " ".join(FLAG_MESSAGES[flag] for flag in assessment.flags)
+    elif photograph.later:
+        facts["Not measured"] = "It had no measurements when it was graded."
     elif photograph.status != "scored":
         facts["Not measured"] = photograph.reason or "It has not been analysed yet."
     about = [f"Quality {ratio(photograph.quality)}"] if photograph.quality is not None else []
@@ -249,7 +217,8 @@ def _notes(study: StudyView, grades: list[GradeView]) -> list[str]:
         if grade.note
     )
     notes = [_cut(written, LONGEST_NOTES)] if written else []
-    if any(one.status == "scored" and not one.assessment for side in study.eyes.values() for one in side):
+    notes += [f"A senior settled a flag: {_cut(flag.action)}" for flag in study.flags[-3:] if flag.action]
+    if study.masked and any(one.status == "scored" for side in study.eyes.values() for one in side):
         notes.append(MASKED)
     if study.unknown_eye:
         notes.append(f"Not shown, since their eye is not known: {len(study.unknown_eye)} of the photographs.")

@@ -9,8 +9,7 @@ from reportlab.pdfgen.canvas import Canvas
 from rimscreen.reports.paper import Picture
 from rimscreen.reports.shapes import BAD, GOOD, INK, LINE, WHITE, Dot, Drawing, Label, Path, Shape, box
 from rimscreen.views.charts import QUADRANTS, CloseUp, Unrolled
-from rimscreen_models.bundle import Bundle
-from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point
+from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point, Range
 
 DISC, CUP, THIN = "#4df0ff", "#1636d8", "#8f0d12"
 ACROSS, DOWN = 300, 270  # a photograph's frame
@@ -76,7 +75,7 @@ def _paint(image: StoredJpeg, corner: Point, size: Point, turned: bool, canvas: 
     canvas.restoreState()
 
 
-def profile(assessment: Assessment, bundle: Bundle, width: float) -> Picture:
+def profile(assessment: Assessment, healthy: Range | None, width: float) -> Picture:
     plot, cdr = Unrolled(22, 5, 275, 102), assessment.profile.cdr
     shapes: list[Shape] = [
         box(left, plot.y(1), left + across, plot.y(0), BAD, 0.1)
@@ -93,7 +92,9 @@ def profile(assessment: Assessment, bundle: Bundle, width: float) -> Picture:
                 x, 116, name, "start" if direction == 0 else "end" if direction == 360 else "middle", size=8.5
             )
         )
-    shapes += [Path(plot.band(bundle.healthy), fill=GOOD, opacity=0.2), Path(plot.line(cdr), INK, 1.4)]
+    if healthy:
+        shapes.append(Path(plot.band(healthy), fill=GOOD, opacity=0.2))
+    shapes.append(Path(plot.line(cdr), INK, 1.4))
     shapes += [
         Dot(plot.x(direction), plot.y(value), 2.4, BAD)
         for direction, value in zip(DIRECTIONS, cdr, strict=True)

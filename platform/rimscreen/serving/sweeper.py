@@ -13,8 +13,10 @@ import rimscreen.trail.sweeps
 from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.programme import Programme
+from rimscreen.grading import closing
 from rimscreen.intake.batches import sweep_batches
 from rimscreen.pathway import jobs
+from rimscreen.records.models import keep_version
 from rimscreen.settling.erasure import dispose
 
 SECONDS_BETWEEN_SWEEPS = 3
@@ -34,6 +36,8 @@ def steps() -> list[Step]:
         lambda programme: programme.broker.tidy(),
         lambda programme: programme.objects.tidy(),
         dispose,
+        keep_version,
+        lambda programme: closing.sweep(programme.database),
         submissions.sweep,
         rimscreen.trail.sweeps.sweep,
         rimscreen.follow_up.sweeps.sweep,

@@ -14,9 +14,10 @@ from rimscreen.pathway.placing import (
     refresh,
     remove,
 )
+from rimscreen.records import follow_ups
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.tables.changes import Change, ChangeKind
-from rimscreen.records.tables.grading import EyeGrade, Grade, Grading
+from rimscreen.records.tables.grading import Grade
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import EyeSource, Placement, Study
@@ -32,16 +33,13 @@ class Mover:
         old = self._lock(photograph_id, study.id)
         self.moves.photographs.append(Move.of(photograph_id, old, study.id))
         place(self.db, self.user, photograph_id, study.id, eye, source)
-        if old and old.study_id != study.id and self._takes_referral(old) and study.outcome != "refer":
-            study.outcome = "refer"
-            self.moves.referred_study_ids.append(study.id)
 
     def take_out(self, photograph_id: int) -> None:
         if old := self._lock(photograph_id):
             remove(self.db, photograph_id)
-            if self._takes_referral(old) or self._has_grade(
-                old.study_id, (Grade.outcome == "refer") | Grade.urgent
-            ):
+            follow_up = follow_ups.current(self.db, old.study_id)
+            suspected = self._has_grade(old.study_id, (Grade.outcome == "refer") | Grade.urgent)
+            if suspected or (follow_up and follow_up.track == "referral"):
                 raise Conflict("A grader has referred its study. Move it to the right patient instead.")
 
     def hand_over(self, study: Study, patient_id: int) -> None:
@@ -66,12 +64,9 @@ class Mover:
         )
         self.db.add(change)
         self.db.flush()
-        self.start_rounds(change)
-        return change
-
-    def start_rounds(self, change: Change) -> None:
         note_moves(self.db, self.user, change, self.moves)
         refresh(self.db, self.user, Study.id.in_(self.touched))
+        return change
 
     def _lock(self, photograph_id: int, *study_ids: int) -> Placement | None:
         its_study = sa.select(Placement.study_id).filter_by(photograph_id=photograph_id, replaced_at=None)
@@ -79,20 +74,6 @@ class Mover:
         lock_studies(self.db, Study.id.in_(involved))
         self.touched |= involved
         return placement_of(self.db, photograph_id)
-
-    def _takes_referral(self, old: Placement) -> bool:
-        """Unless its study has others, and every grader of this very photograph passed its eye."""
-        study = self.db.get_one(Study, old.study_id)
-        if study.outcome != "refer":
-            return False
-        verdicts = self.db.scalars(
-            sa.select(EyeGrade.verdict)
-            .join(Grade)
-            .join(Grading)
-            .where(Grading.study_id == study.id, Grading.round_number == study.round_number)
-            .where(Grading.stage == "closed", EyeGrade.eye == old.eye)
-        ).all()
-        return set(verdicts) != {"no_refer"} or not placements_in(self.db, study.id)
 
     def _has_grade(self, study_id: int, which: sa.ColumnElement[bool]) -> bool:
         """Final or not."""

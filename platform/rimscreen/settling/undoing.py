@@ -7,11 +7,15 @@ from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import lock, now
 from rimscreen.core.problems import Conflict
+from rimscreen.grading.decisions import decide
+from rimscreen.grading.rules import Ruling
 from rimscreen.intake.actions import STILL_HELD, point_repeats_at
-from rimscreen.pathway.placing import placement_of, placements_in
-from rimscreen.records import register
+from rimscreen.pathway.placing import note_moves, placement_of, placements_in, refresh
+from rimscreen.records import follow_ups, register
 from rimscreen.records.moves import Moves
 from rimscreen.records.tables.changes import Change, Mistake
+from rimscreen.records.tables.decisions import Decision
+from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Grade
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
@@ -42,8 +46,7 @@ def undo(db: Session, user: User, change: Change) -> None:
             home.retake_of_id, home.stands_alone = None, True
     if change.kind == "merge":
         _unmerge(db, mover, change, moves)
-    for study_id in borrowed:
-        db.get_one(Study, study_id).outcome = None
+    _return_follow_ups(db, change, moves, borrowed)
     if change.line_id:
         line = db.get_one(Line, change.line_id)
         line.status, line.reason, line.photograph_id = "held", change.held_for, None
@@ -51,7 +54,27 @@ def undo(db: Session, user: User, change: Change) -> None:
     db.execute(sa.update(Mistake).filter_by(change_id=change.id).values(settled_at=None, change_id=None))
     change.undone_at = now()
     record(db, user, "change_undone", change_id=change.id)
-    mover.start_rounds(change)
+    note_moves(db, user, change, mover.moves)
+    for study_id in borrowed:
+        _withdraw_borrowed(db, user, db.get_one(Study, study_id))
+    refresh(db, user, Study.id.in_(mover.touched))
+
+
+def _return_follow_ups(db: Session, change: Change, moves: Moves, borrowed: list[int]) -> None:
+    """Each that went along goes home as it is, unless something has been done about it since."""
+    for follow_up_id, home_id in moves.follow_ups.items():
+        follow_up = db.get_one(FollowUp, follow_up_id)
+        is_lent = follow_up.study_id in borrowed or db.get_one(Study, follow_up.study_id).outcome != "refer"
+        untouched = follow_up.ended_at is None and follow_up.since <= change.created_at
+        if is_lent and untouched and follow_ups.current(db, home_id) is None:
+            follow_up.study_id = home_id
+
+
+def _withdraw_borrowed(db: Session, user: User, study: Study) -> None:
+    if study.outcome == "refer":
+        decide(db, user, study, Ruling("lapsed", None))
+    if (referral := follow_ups.current(db, study.id)) and referral.reason != "ungradable":
+        follow_ups.end(db, user, referral, "withdrawn")
 
 
 def _check(db: Session, change: Change, moves: Moves) -> None:
@@ -79,6 +102,8 @@ def _check(db: Session, change: Change, moves: Moves) -> None:
 def _only_borrowed(db: Session, study_id: int, change: Change) -> bool:
     """Whether its referral came with this change, and nothing since could have given it one of its own."""
     if db.scalar(sa.select(Grade.id).filter_by(study_id=study_id, outcome="refer").limit(1)):
+        return False
+    if db.scalar(sa.select(Decision.id).filter_by(study_id=study_id, basis="flag").limit(1)):
         return False
     return all(placement.created_at <= change.created_at for placement in placements_in(db, study_id))
 

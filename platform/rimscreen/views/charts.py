@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from rimscreen.records.outlines import turn
 from rimscreen.views.grades import CorrectionView
-from rimscreen.views.studies import PhotographView, StudyView
+from rimscreen.views.photographs import PhotographView
+from rimscreen.views.studies import StudyView
 from rimscreen_models.results import DIRECTIONS, Assessment, Eye, Outlines, Point, Profile, Range
 
 STEP = DIRECTIONS[1]
@@ -36,22 +38,18 @@ def sectors(directions: Iterable[int]) -> str:
     return "In every sector" if len(names) == len(SECTORS) else ", ".join(names).capitalize() or "None"
 
 
-def highest_risk(photographs: Sequence[PhotographView]) -> PhotographView:
-    """Where one photograph must stand for an eye, a worrying one is never hidden behind a better one."""
-    return max(photographs, key=lambda view: view.assessment.risk if view.assessment else -1)
-
-
 def own_correction(photograph: PhotographView) -> CorrectionView | None:
     return next((correction for correction in photograph.corrections if correction.own), None)
 
 
 def as_corrected(photograph: PhotographView) -> Assessment | None:
+    """In the workstation, where a grader works on their own outlines."""
     correction = own_correction(photograph)
     return correction.assessment if correction else photograph.assessment
 
 
 def leading_profiles(study: StudyView) -> dict[Eye, Profile]:
-    leads = {eye: as_corrected(photographs[0]) for eye, photographs in study.eyes.items() if photographs}
+    leads = {eye: as_corrected(photographs[0]) for eye, photographs in study.decided.items() if photographs}
     return {eye: assessment.profile for eye, assessment in leads.items() if assessment}
 
 
@@ -79,6 +77,15 @@ def drawing(photograph: PhotographView) -> dict[str, object]:
     }
 
 
+def upright(photograph: PhotographView) -> Outlines | None:
+    """The outlines that its figures come from, on the picture the right way up."""
+    fix = photograph.correction
+    outlines = (fix and fix.outlines) or photograph.outlines
+    if outlines and fix and fix.turned and photograph.width and photograph.height:
+        return turn(outlines, photograph.width, photograph.height)
+    return outlines
+
+
 def towards(centre: Point, direction: float, distance: float, eye: Eye) -> Point:
     """A point in photograph coordinates. In a right eye, temporal is the picture's left."""
     across, up = math.cos(math.radians(direction)), math.sin(math.radians(direction))
@@ -103,8 +110,8 @@ class Unrolled:
     def line(self, cdr: Sequence[float]) -> list[Point]:
         return [(self.x(STEP * index), self.y(value)) for index, value in enumerate([*cdr, cdr[0]])]
 
-    def band(self, group: Range) -> list[Point]:
-        return self.line(group.high) + self.line(group.low)[::-1]
+    def band(self, group: Range | None) -> list[Point]:
+        return self.line(group.high) + self.line(group.low)[::-1] if group else []
 
     def columns(self, directions: Sequence[int]) -> list[tuple[float, float]]:
         """The left edge and width of each direction's column. Temporal is at both ends."""
@@ -126,8 +133,8 @@ class Polar:
     def line(self, cdr: Sequence[float]) -> list[Point]:
         return [self.at(STEP * index, min(value, 1)) for index, value in enumerate([*cdr, cdr[0]])]
 
-    def band(self, group: Range) -> list[Point]:
-        return self.line(group.high) + self.line(group.low)[::-1]
+    def band(self, group: Range | None) -> list[Point]:
+        return self.line(group.high) + self.line(group.low)[::-1] if group else []
 
     def wedge(self, direction: int) -> list[Point]:
         return [(0, 0), *(self.at(direction + STEP * part, 1) for part in (-0.5, 0, 0.5))]

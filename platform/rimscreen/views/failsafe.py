@@ -1,26 +1,24 @@
 """The lists as one user sees them. They show no score and no open round's grade."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import now
-from rimscreen.follow_up import dismissals, follow_ups
-from rimscreen.follow_up.lists import List, get_list, lists_of
+from rimscreen.follow_up import dismissals
+from rimscreen.follow_up.lists import FOLLOW_UP, List, get_list, lists_of
 from rimscreen.records.studies import studies_by_id
-from rimscreen.records.tables.follow_up import Closure, FollowUp, Step, Track
-from rimscreen.records.tables.grading import Decision, EyeGrade
+from rimscreen.records.tables.decisions import Decision, ReferralReason
+from rimscreen.records.tables.follow_up import FollowUp, Priority
 from rimscreen.records.tables.studies import EYES
 from rimscreen.views.failsafe_words import EXCUSES
-from rimscreen.views.grading_words import REASONS
-from rimscreen.views.studies import StudyView
+from rimscreen.views.grading_words import REASONS, REFERRAL_REASONS
 
 EPOCH, TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
@@ -60,28 +58,17 @@ class RowView(BaseModel):
     birth_date: date | None = None
     visit_date: date | None = None
     detail: str | None
+    # Of a referral or a recall.
+    reason: ReferralReason | None = None
+    priority: Priority | None = None
+    destination: str | None = None
+    sent_on: date | None = None
+    booked_for: date | None = None
 
 
 class ListView(Tally):
     rows: list[RowView] = Field(description="The earliest deadline first.")
     next: str | None
-
-
-class StepView(BaseModel):
-    created_at: datetime
-    author: str
-    track: Track
-    step: Step
-    day: date
-    reason: Closure | None
-    note: str | None
-
-
-class FollowUpView(BaseModel):
-    needs: Track | None
-    at: Step | None
-    next_steps: list[tuple[Track, Step]]
-    steps: list[StepView]
 
 
 def present_summaries(db: Session, user: User, site: str | None) -> list[Summary]:
@@ -122,10 +109,8 @@ def present_list(db: Session, user: User, name: str, window: Window) -> ListView
         reasons = dismissals.reasons(db, name, [view.id for view in views])
         for view in (view for view in views if view.id in reasons):
             view.detail = f"Dismissed by {reasons[view.id][1]}: {EXCUSES[reasons[view.id][0]].lower()}."
-    elif name in ("recalls", "booked"):
-        reasons_why = _why_ungradable(db, [view.id for view in views])
-        for view in views:
-            view.detail = " ".join(reasons_why[view.id])
+    elif the_list.group == FOLLOW_UP:
+        _add_follow_ups(db, name, views)
     return ListView(
         name=name,
         title=the_list.title,
@@ -133,19 +118,6 @@ def present_list(db: Session, user: User, name: str, window: Window) -> ListView
         overdue=found[0].all_overdue if found else 0,
         rows=views,
         next=f"{(page[-1].clock - EPOCH) // TICK}-{page[-1].id}" if len(found) > len(page) else None,
-    )
-
-
-def present_follow_up(db: Session, user: User, study: StudyView) -> FollowUpView:
-    """While a study is graded again, its steps and notes would tell a senior of its earlier result."""
-    needs, at = follow_ups.standing(db, study.id)
-    unmasked = study.stage is not None  # which is shown only with the others' grades
-    steps = db.scalars(sa.select(FollowUp).filter_by(study_id=study.id).order_by(FollowUp.id))
-    return FollowUpView(
-        needs=needs,
-        at=at.step if at else None,
-        next_steps=follow_ups.next_steps(needs, at),
-        steps=[StepView(**vars(step) | {"author": step.author.name}) for step in steps if unmasked],
     )
 
 
@@ -171,6 +143,7 @@ def _present_rows(
         view = RowView(**row._asdict(), site=sites[row.site_id], due_at=row.clock + the_list.allowance)
         if study := studies.get(row.study_id):
             view.visit_date = study.visit_date
+            view.study_id = None if study.state == "empty" else study.id  # which has no page
             if patient := study.patient:
                 view.patient_id, view.name = patient.identifier, patient.name
                 view.birth_date = patient.birth_date
@@ -178,14 +151,34 @@ def _present_rows(
     return views
 
 
-def _why_ungradable(db: Session, study_ids: list[int]) -> dict[int, list[str]]:
-    last = sa.select(sa.func.max(Decision.id)).where(Decision.study_id.in_(study_ids))
-    reasons = defaultdict(list)
-    for study_id, eye, reason in db.execute(
-        sa.select(Decision.study_id, EyeGrade.eye, EyeGrade.reason)
-        .join(EyeGrade, EyeGrade.grade_id == Decision.grade_id)
-        .where(Decision.id.in_(last.group_by(Decision.study_id)), EyeGrade.verdict == "ungradable")
-        .order_by(EyeGrade.id)
-    ):
-        reasons[study_id].append(f"{EYES[eye].capitalize()} eye: {REASONS[reason or 'other'].lower()}.")
-    return reasons
+def _add_follow_ups(db: Session, name: str, views: list[RowView]) -> None:
+    """A row of these lists is a study's referral or recall."""
+    ids = [view.id for view in views]
+    which = FollowUp.state == "to_tell" if name == "withdrawn" else FollowUp.ended_at.is_(None)
+    found = db.scalars(sa.select(FollowUp).where(FollowUp.study_id.in_(ids), which).order_by(FollowUp.id))
+    follow_ups = {one.study_id: one for one in found}
+    latest = sa.select(sa.func.max(Decision.id)).where(Decision.study_id.in_(ids)).group_by(Decision.study_id)
+    decided = sa.select(Decision).where(Decision.id.in_(latest)).options(selectinload(Decision.grade))
+    decisions = {one.study_id: one for one in db.scalars(decided)} if name in ("recalls", "booked") else {}
+    for view in views:
+        if follow_up := follow_ups.get(view.id):
+            view.reason, view.priority, view.destination = (
+                follow_up.reason,
+                follow_up.priority,
+                follow_up.destination,
+            )
+            view.sent_on, view.booked_for = follow_up.sent_on, follow_up.booked_for
+            view.detail = _why(follow_up, decisions.get(view.id))
+
+
+def _why(follow_up: FollowUp, decision: Decision | None) -> str | None:
+    if follow_up.track == "referral":
+        return f"{REFERRAL_REASONS[follow_up.reason]}."
+    if decision and decision.outcome == "no_refer":
+        return "Graded again since, and passed. Close it if it is no longer needed."
+    eyes = decision.grade.eyes if decision and decision.grade else []
+    return " ".join(
+        f"{EYES[one.eye].capitalize()} eye: {REASONS[one.reason or 'other'].lower()}."
+        for one in eyes
+        if one.verdict == "ungradable"
+    )

@@ -8,6 +8,7 @@ STEPS: dict[Step, str] = {
     "attended": "Mark as attended",
     "closed": "Close",
     "reopened": "Reopen",
+    "told": "Mark as told",
 }
 CLOSURES: dict[Closure, str] = {
     "declined": "The patient declined",
@@ -16,6 +17,7 @@ CLOSURES: dict[Closure, str] = {
     "under_care": "Already under an eye clinic",
     "moved_away": "Moved away",
     "died": "Died",
+    "not_needed": "No longer needed",
     "other": "Other, as noted",
 }
 EXCUSES: dict[Excuse, str] = {

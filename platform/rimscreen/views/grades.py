@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from rimscreen.records.tables.grading import Basis, Cause, Finding, Grade, Reason, Verdict
+from rimscreen.records.tables.decisions import Basis
+from rimscreen.records.tables.grading import Cause, Finding, Grade, Reason, Verdict
 from rimscreen.records.tables.studies import Outcome
 from rimscreen_models.results import Assessment, Eye, Outlines
 
@@ -51,6 +52,7 @@ class FlagView(BaseModel, from_attributes=True):
 
 class CorrectionView(BaseModel):
     own: bool
+    counts: bool = Field(description="The photograph's figures are this correction's.")
     turned: bool
     outlines: Outlines | None = Field(None, description="In photograph coordinates, unturned.")
     assessment: Assessment | None = Field(None, description="Of the picture the right way up.")

@@ -1,6 +1,7 @@
 """What pages call things."""
 
-from rimscreen.records.tables.grading import Basis, Cause, Finding, ProtocolName, Reason, Verdict
+from rimscreen.records.tables.decisions import Basis, ReferralReason
+from rimscreen.records.tables.grading import Cause, Finding, ProtocolName, Reason, Verdict
 
 VERDICTS: dict[Verdict, str] = {
     "no_refer": "No refer",
@@ -43,6 +44,16 @@ BASES: dict[Basis, str] = {
     "secondary": "two graders agreed",
     "arbitration": "arbitration",
     "amendment": "amendment",
+    "flag": "a senior referred for a flagged finding",
+    "moved": "the referral came with a photograph that was moved here",
+    "upheld": "an earlier referral stands",
+    "lapsed": "its photographs were moved",
+}
+REFERRAL_REASONS: dict[ReferralReason, str] = {
+    "glaucoma": "Glaucoma suspect",
+    "pressure": "Raised pressure",
+    "other_disease": "Other disease",
+    "ungradable": "No gradable photographs",
 }
 PROTOCOLS: dict[ProtocolName, tuple[str, str]] = {
     "double": (

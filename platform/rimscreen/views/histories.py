@@ -1,24 +1,27 @@
-"""Everything that graders have done to a study, unmasked. `studies.presenters` decides who sees what."""
+"""Everything that graders have done to a study, unmasked. `studies` decides who sees what."""
 
 from dataclasses import dataclass, field
+from datetime import date
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
-from rimscreen.records.tables.grading import Correction, Decision, Flag, Grade, GradeSighting, Grading, Review
+from rimscreen.records.results import Result, results_of
+from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.grading import Flag, Grade, GradeSighting, Grading, Review
 from rimscreen.records.tables.studies import Study
 from rimscreen.views.shown import session_of
 
 
 @dataclass
 class History:
+    result: Result
+    referred_on: date | None = None  # the day of another visit of the patient, whose referral is under way
     gradings: list[Grading] = field(default_factory=list)
     reviews: list[Review] = field(default_factory=list)  # the user's own
     grades: list[Grade] = field(default_factory=list)
-    decisions: list[Decision] = field(default_factory=list)
     flags: list[Flag] = field(default_factory=list)
-    corrections: list[Correction] = field(default_factory=list)
     sighted: set[int] = field(default_factory=set)  # the gradings whose grades the user has seen
 
 
@@ -27,19 +30,30 @@ def history_of(study: Study, user: User) -> History:
     db = session_of(study)
     known: dict[int, History] = db.info.setdefault((History, user.id), {})
     if study.id not in known:
-        known |= _read(db, user, [row.id for row in db if isinstance(row, Study) and row.id not in known])
+        known |= _read(db, user, [row for row in db if isinstance(row, Study) and row.id not in known])
     return known[study.id]
 
 
-def _read(db: Session, user: User, study_ids: list[int]) -> dict[int, History]:
-    histories = {study_id: History() for study_id in study_ids}
+def _read(db: Session, user: User, studies: list[Study]) -> dict[int, History]:
+    histories = {study_id: History(result) for study_id, result in results_of(db, studies).items()}
+    study_ids = list(histories)
+    referred = (
+        sa.select(Study.patient_id, Study.visit_date)
+        .join(FollowUp)
+        .where(
+            Study.patient_id.in_({study.patient_id for study in studies}),
+            FollowUp.track == "referral",
+            FollowUp.state.in_(["open", "sent"]),
+        )
+    )
+    referred_on = dict(db.execute(referred.order_by(Study.visit_date)).all())
+    for study in studies:
+        histories[study.id].referred_on = referred_on.get(study.patient_id)
     for name, table, whose in (
         ("gradings", Grading, sa.true()),
         ("reviews", Review, Review.grader_id == user.id),
         ("grades", Grade, sa.true()),
-        ("decisions", Decision, sa.true()),
         ("flags", Flag, sa.true()),
-        ("corrections", Correction, sa.true()),
     ):
         query = sa.select(table.study_id, table).where(table.study_id.in_(study_ids), whose)
         for study_id, row in db.execute(query.order_by(table.id)):

@@ -16,7 +16,7 @@ from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line, LineKind, LineStatus
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import EYES, Placement, Study
-from rimscreen.views.studies import PhotographView, present_photograph
+from rimscreen.views.photographs import PhotographView, present_photograph
 from rimscreen_models.limits import MAX_BYTES
 from rimscreen_models.results import Eye
 
@@ -157,7 +157,7 @@ def present_receipt(
     for line, view in zip(page.rows, views, strict=True):
         if line.photograph and not line.photograph.erased:
             shown = scores and may_see_scores(user)
-            view.photograph = present_photograph(programme, line.photograph, scores=shown)
+            view.photograph = present_photograph(line.photograph, scores=shown)
             view.patient_id, view.visit_date = visits.get(line.photograph.id, (view.patient_id, None))
     return Receipt(lines=views, next=page.next)
 

@@ -10,13 +10,13 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.permissions import may_arbitrate
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import Conflict
-from rimscreen.core.programme import Programme
 from rimscreen.grading import leases, queries
 from rimscreen.records.studies import get_study
 from rimscreen.records.tables.grading import Review, Verdict
 from rimscreen.records.tables.studies import Outcome, Photograph, Study
-from rimscreen.views.studies import PhotographView, StudyView, present_study
-from rimscreen_models.profile import measure
+from rimscreen.views.histories import history_of
+from rimscreen.views.photographs import PhotographView
+from rimscreen.views.studies import StudyView, present_study
 from rimscreen_models.results import Eye, Profile, Reading
 
 CLOSE_UP_DISCS = 1.9  # wide enough to show haemorrhages and nerve fibres next to the disc
@@ -29,10 +29,10 @@ class Lease(BaseModel):
     stage: Literal["grade", "arbitration"]
 
 
-class Visit(BaseModel):
+class EarlierVisit(BaseModel):
     study_id: int
     visit_date: date | None
-    photographs: dict[Eye, PhotographView] = Field(description="The leading one of each eye.")
+    photographs: dict[Eye, PhotographView] = Field(description="The one that stands for each eye.")
     outcome: Outcome | None = None
     profiles: dict[Eye, Profile] = Field(default_factory=dict)
 
@@ -41,7 +41,7 @@ class ReviewView(Lease):
     masked: bool = Field(description="True until the impression is given.")
     impression: dict[Eye, Verdict] | None
     study: StudyView
-    earlier: list[Visit] = Field(description="The patient's earlier visits, the latest first.")
+    earlier: list[EarlierVisit] = Field(description="The patient's earlier visits, the latest first.")
     close_ups: dict[int, tuple[int, int, int]] = Field(
         description="For each photograph with a disc, the x, y and side of a square centred on it."
     )
@@ -68,7 +68,7 @@ def present_lease(review: Review) -> Lease:
     return Lease(id=review.id, study_id=review.study_id, stage=stage)
 
 
-def present_review(programme: Programme, db: Session, user: User, review_id: int) -> ReviewView:
+def present_review(db: Session, user: User, review_id: int) -> ReviewView:
     review = leases.find_review(db, user, review_id)
     if reason := leases.why_ended(db.get_one(Study, review.study_id), review):
         raise Conflict(reason)
@@ -79,8 +79,8 @@ def present_review(programme: Programme, db: Session, user: User, review_id: int
         **present_lease(review).model_dump(),
         masked=not review.unmasked,
         impression=review.impression,
-        study=present_study(programme, user, study, as_grader=True),
-        earlier=[_visit(programme, user, one, review.unmasked) for one in earlier],
+        study=present_study(user, study, "graded"),
+        earlier=[_earlier_visit(user, one, review.unmasked) for one in earlier],
         close_ups={one.id: square for one in photographs if (square := _close_up(one))},
     )
 
@@ -99,22 +99,18 @@ def present_open_flags(db: Session, user: User) -> list[OpenFlag]:
     ]
 
 
-def _visit(programme: Programme, user: User, study: Study, unmasked: bool) -> Visit:
-    view = present_study(programme, user, study, as_grader=True)
-    visit = Visit(study_id=study.id, visit_date=study.visit_date, photographs={})
-    photographs = {placement.photograph_id: placement.photograph for placement in study.placements}
-    for eye, views in view.eyes.items():
-        if not views:
-            continue
-        lead = views[0]
+def _earlier_visit(user: User, study: Study, unmasked: bool) -> EarlierVisit:
+    view, result = present_study(user, study, "graded"), history_of(study, user).result
+    visit = EarlierVisit(study_id=study.id, visit_date=study.visit_date, photographs={})
+    for eye, views in view.decided.items():
         # A visit that still waits for its grades may come to this grader, so its profile stays masked.
-        if unmasked and lead.status == "scored" and (view.final or lead.assessment):
-            reading = Reading.model_validate(photographs[lead.id].analyses[-1].reading)
-            assert reading.disc
-            visit.profiles[eye] = measure(reading.disc.outlines, eye)
-        visit.photographs[eye] = lead.model_copy(
-            update={"outlines": None, "assessment": None, "corrections": []}
-        )
+        standing = result.of_eye(eye) if view.final else None
+        if shown := next((one for one in views if not standing or one.id == standing.photograph.id), None):
+            figures = standing.assessment if standing else shown.figures
+            if unmasked and figures:
+                visit.profiles[eye] = figures.profile
+            bare: dict[str, object] = {"outlines": None, "assessment": None, "corrections": [], "later": None}
+            visit.photographs[eye] = shown.model_copy(update=bare)
     visit.outcome = view.outcome if unmasked else None
     return visit
 

@@ -1,39 +1,22 @@
 """What one user may see of a study. Pages and API show only these, so masking happens here alone."""
 
-from datetime import date
-from typing import Literal
+from datetime import date, datetime
 
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from rimscreen.accounts.tables import User
-from rimscreen.core.programme import Programme
-from rimscreen.records.outlines import reassess
-from rimscreen.records.tables.grading import Correction, Progress, ProtocolName
-from rimscreen.records.tables.studies import EyeSource, Outcome, Photograph, Study, StudyState
-from rimscreen.views.grades import CorrectionView, DecisionView, FlagView, GradeView, present_grade
+from rimscreen.records.results import Measured, measured
+from rimscreen.records.tables.decisions import Basis, Decision, ReferralReason
+from rimscreen.records.tables.follow_up import FollowUpState, Priority
+from rimscreen.records.tables.grading import Progress, ProtocolName, Verdict
+from rimscreen.records.tables.studies import EYES, Outcome, Study, StudyState
+from rimscreen.views.grades import DecisionView, FlagView, GradeView, present_grade
 from rimscreen.views.histories import History, history_of
-from rimscreen.views.masking import Sight, sight_of
+from rimscreen.views.masking import Occasion, Sight, sight_of
+from rimscreen.views.photographs import PhotographView, present_corrections, present_measured
 from rimscreen.views.shown import seen_through, session_of
-from rimscreen_models.assessment import assess
-from rimscreen_models.results import Assessment, Eye, Outlines, Reading
-
-
-class PhotographView(BaseModel):
-    id: int
-    study_id: int | None = None
-    status: Literal["pending", "scored", "ungradable", "refused", "failed"] = "pending"
-    reason: str | None = None
-    eye: Eye | None = None
-    eye_source: EyeSource | None = None
-    camera: str | None = None
-    quality: float | None = None
-    model: str | None = None
-    width: int | None = None
-    height: int | None = None
-    # Only for those who may see scores.
-    outlines: Outlines | None = None
-    assessment: Assessment | None = None
-    corrections: list[CorrectionView] = Field(default_factory=list, description="Each grader's latest.")
+from rimscreen_models.results import Assessment, Eye
 
 
 class PatientView(BaseModel, from_attributes=True):
@@ -42,6 +25,34 @@ class PatientView(BaseModel, from_attributes=True):
     issuer: str
     name: str | None
     birth_date: date | None
+
+
+class ReferralView(BaseModel, from_attributes=True):
+    reason: ReferralReason
+    priority: Priority
+    state: FollowUpState = Field(description="`open` until it is sent.")
+    destination: str | None
+    sent_on: date | None
+
+
+class EyeResult(BaseModel):
+    grade: Verdict | None = Field(description="None if no grader of this study gave the result.")
+    photograph_id: int | None = Field(description="The one that stands for the eye.")
+    model: str | None
+    assessment: Assessment | None = Field(description="With any grader's correction.")
+
+
+class ResultView(BaseModel):
+    """The decision in force, with the figures as they were then."""
+
+    id: int
+    created_at: datetime
+    outcome: Outcome
+    reasons: list[ReferralReason]
+    basis: Basis
+    author: str | None
+    grade_id: int | None
+    eyes: dict[Eye, EyeResult]
 
 
 class StudyView(BaseModel):
@@ -55,99 +66,97 @@ class StudyView(BaseModel):
     unknown_eye: list[PhotographView]
     absent_eye: Eye | None = Field(description="As the clinic reported it. A grader must confirm it.")
     round: int
-    final: bool = Field(description="False while a referral from an earlier round stands.")
+    final: bool = Field(description="False while a round is open, though an earlier result may stand.")
     protocol: ProtocolName | None = None
+    referral: ReferralView | None = None
+    referred_on: date | None = Field(None, description="A visit of the patient whose referral is under way.")
+    result: ResultView | None = None
     # Until the outcome is final, a grader sees only their own grades, and none of the rest.
     grades: list[GradeView] = Field(default_factory=list)
     stage: Progress | None = None
     second_chance: float | None = Field(None, description="The chance that it had of a second reading.")
     decisions: list[DecisionView] = Field(default_factory=list)
     flags: list[FlagView] = Field(default_factory=list)
+    # Each eye's photographs in the result, or with none, in the study. The first stands for the eye.
+    decided: SkipJsonSchema[dict[Eye, list[PhotographView]]] = Field(default_factory=dict, exclude=True)
+    masked: SkipJsonSchema[bool] = Field(True, exclude=True)
 
 
-def present_photograph(programme: Programme, photograph: Photograph, *, scores: bool) -> PhotographView:
-    """For a user whose role shows them scores, or does not. Seeing one is recorded."""
-    view = _photograph(programme, photograph, scores)
-    if view.assessment:
-        seen_through(session_of(photograph)).photograph_ids.add(photograph.id)
-    return view
-
-
-def _photograph(programme: Programme, photograph: Photograph, scores: bool) -> PhotographView:
-    view = PhotographView(id=photograph.id, camera=photograph.camera)
-    if placement := photograph.placement:
-        view.study_id, view.eye, view.eye_source = placement.study_id, placement.eye, placement.eye_source
-    if photograph.refusal:
-        view.status, view.reason = "refused", photograph.refusal
-    elif photograph.analyses:
-        analysis = photograph.analyses[-1]
-        reading = Reading.model_validate(analysis.reading)
-        view.status, view.reason, view.quality = analysis.status, reading.reason, reading.quality
-        view.model, view.width, view.height = reading.model, reading.width, reading.height
-        if scores and reading.disc:
-            view.outlines = reading.disc.outlines
-            if view.eye in (None, analysis.eye):
-                view.assessment = Assessment.model_validate(analysis.assessment)
-            elif view.eye:  # changed since the analysis, which would now have temporal and nasal swapped
-                view.assessment = assess(programme.bundle, reading, view.eye, programme.settings.prevalence)
-    elif photograph.jobs[-1].state == "failed":
-        view.status, view.reason = "failed", photograph.jobs[-1].reason
-    return view
-
-
-def present_study(programme: Programme, user: User, study: Study, *, as_grader: bool = False) -> StudyView:
+def present_study(user: User, study: Study, occasion: Occasion = "opened") -> StudyView:
     history = history_of(study, user)
-    sight = sight_of(user, study, history, as_grader=as_grader)
-    corrections = [one for one in history.corrections if sight.others or one.grader_id == user.id]
-    photographs = []
-    for placement in study.placements:
-        photograph = placement.photograph
-        if sight.by_role:
-            shown = present_photograph(programme, photograph, scores=True)
-        else:
-            shown = _photograph(programme, photograph, sight.scores)
-        latest = {one.grader_id: one for one in corrections if one.photograph_id == photograph.id}
-        shown.corrections = [
-            _correction(programme, user, photograph, shown, one)
-            for one in latest.values()
-            if one.turned or one.outlines
-        ]
-        photographs.append(shown)
-    photographs.sort(key=lambda view: (view.status != "scored", -(view.quality or 0)))
+    result, sight = history.result, sight_of(user, history, occasion)
+    corrections = [one for one in result.corrections if sight.others or one.grader_id == user.id]
 
-    def of(eye: Eye | None) -> list[PhotographView]:
-        return [view for view in photographs if view.eye == eye]
+    def present(measured: Measured) -> PhotographView:
+        view = present_measured(measured, scores=sight.scores, recorded=sight.by_role)
+        view.corrections = present_corrections(user, measured, corrections, scores=sight.scores)
+        return view
 
+    # Whoever grades it again sees it afresh. Everyone else sees what was decided on.
+    decided = result.photographs if result.decision and sight.others and not sight.as_grader else []
+    shown = [present(one) for one in measured(study.placements, corrections, decided)]
+    by_quality = sorted(shown, key=lambda view: (view.status != "scored", -(view.quality or 0), view.id))
     view = StudyView(
         id=study.id,
         site=study.site.name,
         patient=PatientView.model_validate(study.patient) if study.patient else None,
         visit_date=study.visit_date,
         state=study.state,
-        outcome=study.outcome,
-        eyes={"R": of("R"), "L": of("L")},
-        unknown_eye=of(None),
+        outcome=None,
+        eyes=_by_eye(by_quality),
+        unknown_eye=[one for one in by_quality if one.eye is None],
         absent_eye=study.absent_eye,
         round=study.round_number,
         final=sight.final,
+        masked=not sight.scores,
     )
-    if history.gradings:
-        _add_grading(view, user, history, sight)
+    view.decided = _by_eye(shown) if sight.scores else view.eyes  # their order tells which is the riskier
+    if decided and sight.scores:
+        same = {(one.id, one.eye): one for one in shown}
+        view.decided = _by_eye([same.get((one.photograph.id, one.eye)) or present(one) for one in decided])
+    # A blind grader is told only of a referral, which their grade cannot take back.
+    if sight.others or result.outcome == "refer":
+        view.outcome, view.referred_on = result.outcome, history.referred_on
+        view.referral = ReferralView.model_validate(result.referral) if result.referral else None
+    if sight.others and result.decision:
+        view.result = _result(result.decision, view)
+    _add_grading(view, user, history, sight)
     return view
 
 
-def _correction(
-    programme: Programme, user: User, photograph: Photograph, shown: PhotographView, correction: Correction
-) -> CorrectionView:
-    view = CorrectionView(own=correction.grader_id == user.id, turned=correction.turned)
-    if shown.assessment and shown.eye:
-        reading = Reading.model_validate(photograph.analyses[-1].reading)
-        view.outlines = Outlines.model_validate(correction.outlines) if correction.outlines else None
-        view.assessment = reassess(programme, reading, shown.eye, view.outlines, view.turned)
-    return view
+def _by_eye(photographs: list[PhotographView]) -> dict[Eye, list[PhotographView]]:
+    return {eye: [one for one in photographs if one.eye == eye] for eye in EYES}
+
+
+def _result(decision: Decision, study: StudyView) -> ResultView:
+    assert decision.outcome
+    eyes = {}
+    for eye, photographs in study.decided.items():
+        first = photographs[0] if photographs else None
+        eyes[eye] = EyeResult(
+            grade=decision.grade.verdicts[eye] if decision.grade else None,
+            photograph_id=first.id if first else None,
+            model=first.model if first else None,
+            assessment=first.figures if first else None,
+        )
+    return ResultView(
+        id=decision.id,
+        created_at=decision.created_at,
+        outcome=decision.outcome,
+        reasons=decision.reasons,
+        basis=decision.basis,
+        author=decision.author.name if decision.author else None,
+        grade_id=decision.grade_id,
+        eyes=eyes,
+    )
 
 
 def _add_grading(view: StudyView, user: User, history: History, sight: Sight) -> None:
+    if sight.others:
+        view.decisions = [DecisionView.model_validate(one) for one in history.result.decisions if one.outcome]
+        view.flags = [FlagView.model_validate(one) for one in history.flags]
+    if not history.gradings:
+        return
     grading = history.gradings[-1]
     rounds = {one.id: one.round_number for one in history.gradings}
     view.protocol = grading.protocol
@@ -158,7 +167,6 @@ def _add_grading(view: StudyView, user: User, history: History, sight: Sight) ->
     ]
     if sight.others:
         view.stage, view.second_chance = grading.stage, grading.second_chance
-        view.decisions = [DecisionView.model_validate(one) for one in history.decisions]
-        view.flags = [FlagView.model_validate(one) for one in history.flags]
-        if sight.by_role and grading.waits and (history.grades or history.flags or history.corrections):
+        worked_on = history.grades or history.flags or history.result.corrections
+        if sight.by_role and grading.waits and worked_on:
             seen_through(session_of(grading)).grading_ids.add(grading.id)

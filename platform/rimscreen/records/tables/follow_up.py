@@ -5,36 +5,68 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import User
-from rimscreen.core.database import Table, partial_index
+from rimscreen.core.database import Table, Text, partial_index
+from rimscreen.records.tables.decisions import ReferralReason
 from rimscreen.records.tables.studies import Outcome
 
 Track = Literal["referral", "recall"]
-Step = Literal["booked", "sent", "attended", "closed", "reopened"]
-Closure = Literal["declined", "no_show", "unreachable", "under_care", "moved_away", "died", "other"]
+Priority = Literal["routine", "urgent"]
+FollowUpState = Literal[
+    "open",  # to send, or to book
+    "booked",
+    "sent",
+    "attended",
+    "closed",
+    # It is no longer its study's:
+    "to_tell",  # withdrawn after it was sent, and the eye clinic does not know yet
+    "told",
+    "withdrawn",
+    "replaced",  # by new photographs, or by another referral or recall
+]
+Step = Literal["booked", "sent", "attended", "closed", "reopened", "told"]  # that a person records
+Closure = Literal[
+    "declined", "no_show", "unreachable", "under_care", "moved_away", "died", "not_needed", "other"
+]
 Excuse = Literal["not_photographed", "not_needed", "asked_back", "unidentifiable", "not_a_patient"]
 
 
 class FollowUp(Table):
-    """A step in a study's referral or recall. The next one ends this row and adds another."""
+    """A referral or a recall. A study has at most one that has not ended. Lock the study to change it."""
 
     __tablename__ = "follow_ups"
     __table_args__ = (
         Index(None, "study_id", "id"),
+        Index(None, "state", "track", "priority"),
         partial_index("study_id", where="ended_at IS NULL", unique=True),
     )
 
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
-    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
-    outcome: Mapped[Outcome]  # that it follows up; it counts for no other
     track: Mapped[Track]
-    step: Mapped[Step]
+    reason: Mapped[ReferralReason]
+    priority: Mapped[Priority]
+    destination: Mapped[str | None]
+    state: Mapped[FollowUpState]
+    since: Mapped[datetime]  # when its present wait began
+    sent_on: Mapped[date | None]
+    booked_for: Mapped[date | None]
+    due_at: Mapped[datetime | None]  # of the attendance or the photographs, once it is sent or booked
+    ended_at: Mapped[datetime | None]
+
+
+class FollowUpStep(Table):
+    """Something that was done about a referral or a recall. Never changed."""
+
+    __tablename__ = "follow_up_steps"
+
+    follow_up_id: Mapped[int] = mapped_column(ForeignKey("follow_ups.id"), index=True)
+    author_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))  # none for the system's own
+    step: Mapped[Step | Literal["withdrawn", "replaced"]] = mapped_column(Text)
     day: Mapped[date]  # when it happened, or the day that is booked
     reason: Mapped[Closure | None]
     note: Mapped[str | None]
-    due_at: Mapped[datetime | None]  # of the next step
-    ended_at: Mapped[datetime | None]
 
-    author: Mapped[User] = relationship(lazy="joined")
+    follow_up: Mapped[FollowUp] = relationship()
+    author: Mapped[User | None] = relationship(lazy="joined")
 
 
 class Dismissal(Table):
@@ -79,7 +111,7 @@ class LookBackStudy(Table):
     look_back_id: Mapped[int]
     study_id: Mapped[int]
     site_id: Mapped[int]
-    # A study that is held back keeps its outcome. dropped: stopped, erased or emptied before its turn.
+    # dropped: stopped, erased or emptied before its turn.
     state: Mapped[Literal["held_back", "sent", "dropped"]]
     before: Mapped[Outcome | None]
     after: Mapped[Outcome | None]  # what the new round's last grade gave, though a referral may stand

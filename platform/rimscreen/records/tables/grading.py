@@ -27,7 +27,6 @@ Stage = Literal["primary", "secondary", "arbitration"]
 Progress = Literal["primary", "secondary", "arbitration", "closed", "stale"]
 # released: given back, or its lease passed to another. stale: its round was replaced.
 ReviewState = Literal["open", "graded", "skipped", "released", "stale"]
-Basis = Literal["model", "primary", "secondary", "arbitration", "amendment"]
 Cause = Literal["urgent", "incidental", "disc_haemorrhage", "late_referral", "referral_stands"]
 
 
@@ -153,18 +152,6 @@ class Grade(Table):
     @property
     def verdicts(self) -> dict[Eye, Verdict]:
         return {one.eye: one.verdict for one in self.eyes}
-
-
-class Decision(Table):
-    """Each outcome that a study has had, and what it rested on."""
-
-    __tablename__ = "decisions"
-
-    grading_id: Mapped[int] = mapped_column(ForeignKey("gradings.id"), index=True)
-    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
-    grade_id: Mapped[int | None] = mapped_column(ForeignKey("grades.id"))  # none if the model closed it
-    basis: Mapped[Basis]
-    outcome: Mapped[Outcome]  # `refer` if an earlier referral stands, whatever the grade
 
 
 class Flag(Table):

@@ -2,10 +2,10 @@ from datetime import date, datetime
 from typing import Literal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, false, text
-from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import Site
-from rimscreen.core.database import Table, now, partial_index
+from rimscreen.core.database import Table, partial_index
 from rimscreen.records.tables.analyses import Analysis, Job
 from rimscreen.records.tables.patients import Patient
 from rimscreen_models.results import Eye
@@ -101,8 +101,7 @@ class Study(Table):
     visit_date: Mapped[date | None]
     state: Mapped[StudyState] = mapped_column(default="analysing")
     round_number: Mapped[int] = mapped_column(default=0)  # of the latest round; 0 before the first
-    outcome: Mapped[Outcome | None]
-    outcome_at: Mapped[datetime | None]  # since when it has had this outcome
+    outcome: Mapped[Outcome | None]  # its latest decision's, to search and count by; only `decide` sets it
     absent_eye: Mapped[Eye | None]  # as the clinic reported it; it counts only once a grader confirms it
     # For a visit that was a retake: the study that its photographs went to complete.
     retake_of_id: Mapped[int | None] = mapped_column(ForeignKey("studies.id"))
@@ -115,9 +114,3 @@ class Study(Table):
         order_by=Placement.photograph_id,
         viewonly=True,
     )
-
-    @validates("outcome")
-    def _note_when(self, _: str, outcome: Outcome | None) -> Outcome | None:
-        if outcome and outcome != self.outcome:
-            self.outcome_at = now()
-        return outcome

@@ -7,17 +7,18 @@ from pydantic import BaseModel
 from rimscreen.accounts.permissions import may_oversee_queue, may_settle_identities
 from rimscreen.audit.tables import EventKind
 from rimscreen.core.problems import Conflict
-from rimscreen.follow_up import dismissals, follow_ups
+from rimscreen.follow_up import dismissals, steps
 from rimscreen.follow_up.dismissals import Dismissed, Ticked
-from rimscreen.follow_up.follow_ups import NewStep
 from rimscreen.follow_up.lists import LISTS
+from rimscreen.follow_up.steps import NewStep
 from rimscreen.grading import leases
 from rimscreen.grading.queries import lock_study
 from rimscreen.pathway import analysis_jobs
 from rimscreen.records.studies import get_photograph
 from rimscreen.records.tables.follow_up import Track
 from rimscreen.views import failsafe
-from rimscreen.views.failsafe import AtSite, FollowUpView, ListView, RowView, Summary, Window
+from rimscreen.views.failsafe import AtSite, ListView, RowView, Summary, Window
+from rimscreen.views.follow_ups import FollowUpView, present_follow_up
 from rimscreen.web import current
 from rimscreen.web.access import requires
 from rimscreen.web.downloads import A_FILE, csv_download
@@ -49,7 +50,7 @@ def view_list(name: str, window: Window, kind: EventKind = "failsafe_listed") ->
 
 def take_step(study_id: int, track: Track, new: NewStep) -> None:
     with current.transaction() as db:
-        follow_ups.take_step(db, current.user(), lock_study(db, current.user(), study_id), track, new)
+        steps.take_step(db, current.user(), study_id, track, new)
 
 
 def put_first(study_id: int) -> None:
@@ -137,7 +138,7 @@ def restore_rows(name: str, asked: Ticked) -> str:
 @requires(may_oversee_queue)
 def get_follow_up(study_id: int) -> FollowUpView:
     """Get the steps of a study's referral or recall, and those that may come next."""
-    return failsafe.present_follow_up(current.reader(), current.user(), view_study(study_id))
+    return present_follow_up(current.reader(), view_study(study_id))
 
 
 @blueprint.post("/studies/<id:study_id>/<any(referral, recall):track>")
@@ -145,7 +146,7 @@ def get_follow_up(study_id: int) -> FollowUpView:
 @blueprint.output({}, status_code=204)
 @requires(may_oversee_queue)
 def record_step(study_id: int, track: Track, new: NewStep) -> str:
-    """Record that a referral was sent or attended, that a recall is booked, or that either is closed."""
+    """Record a step of a referral or a recall, such as that it was sent, booked or closed."""
     take_step(study_id, track, new)
     return ""
 

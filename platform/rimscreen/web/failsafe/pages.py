@@ -10,11 +10,12 @@ from rimscreen.core.database import now
 from rimscreen.core.formats import counted
 from rimscreen.core.problems import Problem
 from rimscreen.follow_up.dismissals import Dismissed, Ticked
-from rimscreen.follow_up.follow_ups import NewStep
 from rimscreen.follow_up.lists import LISTS
+from rimscreen.follow_up.steps import NewStep
 from rimscreen.records.tables.follow_up import Track
 from rimscreen.views import failsafe, failsafe_words
-from rimscreen.views.failsafe import AtSite, FollowUpView, Window
+from rimscreen.views.failsafe import AtSite, Window
+from rimscreen.views.follow_ups import FollowUpView, present_follow_up
 from rimscreen.views.settling import cards_for
 from rimscreen.views.studies import StudyView
 from rimscreen.web import current, forms
@@ -27,7 +28,7 @@ blueprint.add_app_template_global(lambda: failsafe_words, "failsafe_words")
 
 @blueprint.app_template_global()
 def follow_up_of(study: StudyView) -> FollowUpView:
-    return failsafe.present_follow_up(current.reader(), current.user(), study)
+    return present_follow_up(current.reader(), study)
 
 
 @blueprint.app_template_filter()

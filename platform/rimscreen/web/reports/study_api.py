@@ -1,15 +1,13 @@
 from contextlib import suppress
 
-import sqlalchemy as sa
 from apiflask import APIBlueprint
 from flask import Response
 
 from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.core.problems import NotFound
-from rimscreen.follow_up.follow_ups import twice_ungradable
 from rimscreen.pathway.pictures import picture_of
 from rimscreen.records.studies import get_study
-from rimscreen.records.tables.studies import Photograph, Study
+from rimscreen.records.tables.studies import Photograph
 from rimscreen.views.studies import present_study
 from rimscreen.web import current
 from rimscreen.web.access import requires
@@ -22,7 +20,7 @@ def print_study(study_id: int) -> Response:
     from rimscreen.reports.study_pdf import study_pdf  # slow to import, and most processes never print
 
     programme, db = current.programme(), current.reader()
-    view = present_study(programme, current.user(), get_study(db, current.user(), study_id))
+    view = present_study(current.user(), get_study(db, current.user(), study_id), "printed")
     current.record_view("study_report_printed", study_id, final=view.final)
 
     def jpeg_of(photograph_id: int) -> bytes | None:
@@ -30,8 +28,7 @@ def print_study(study_id: int) -> Response:
             return picture_of(programme, db.get_one(Photograph, photograph_id), "view")
         return None
 
-    twice = bool(db.scalar(sa.select(Study.id).where(Study.id == study_id, twice_ungradable)))
-    pdf = study_pdf(view, programme.bundle, jpeg_of, twice_ungradable=twice)
+    pdf = study_pdf(view, jpeg_of)
     name = f"study-{study_id}{'' if view.final else '-provisional'}.pdf"
     response = download(pdf, name, "application/pdf", "inline")
     # A browser may hold its own PDF viewer to the policy that pages have.

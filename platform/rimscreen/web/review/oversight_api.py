@@ -2,12 +2,11 @@
 
 from apiflask import APIBlueprint
 from flask import Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from rimscreen.accounts.permissions import may_administer, may_arbitrate, may_oversee_queue, may_read_reports
-from rimscreen.core.entry import MAX_TEXT, Entry
 from rimscreen.grading import flags, grades, protocols
-from rimscreen.grading.entries import Amendment
+from rimscreen.grading.entries import Amendment, Settlement
 from rimscreen.grading.protocols import Rules
 from rimscreen.reports import corrections_export
 from rimscreen.views.grades import FlagView
@@ -22,10 +21,6 @@ blueprint = APIBlueprint("oversight_api", __name__, tag="Review")
 
 class FlagList(BaseModel):
     flags: list[OpenFlag]
-
-
-class Settlement(Entry):
-    action: str = Field(min_length=1, max_length=MAX_TEXT, description="What was done about it.")
 
 
 @blueprint.post("/studies/<id:study_id>/amendments")
@@ -62,9 +57,9 @@ def open_flag(flag_id: int) -> FlagView:
 @blueprint.output(FlagView)
 @requires(may_arbitrate)
 def settle_flag(flag_id: int, settlement: Settlement) -> FlagView:
-    """Record what was done about a flag."""
+    """Record what was done about a flag, and refer the patient for it if need be."""
     with current.transaction() as db:
-        flag = flags.settle(db, current.user(), flag_id, settlement.action)
+        flag = flags.settle(db, current.user(), flag_id, settlement)
     return FlagView.model_validate(flag)
 
 

@@ -6,11 +6,10 @@ from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts.permissions import may_administer, may_arbitrate
 from rimscreen.grading import flags, grades, protocols
-from rimscreen.grading.entries import Amendment
+from rimscreen.grading.entries import Amendment, Settlement
 from rimscreen.records.tables.studies import EYES
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.review.oversight_api import Settlement
 
 blueprint = forms.answering(APIBlueprint("oversight", __name__, enable_openapi=False))
 
@@ -28,7 +27,7 @@ def open_flag(flag_id: int) -> ResponseReturnValue:
 def settle_flag(flag_id: int) -> ResponseReturnValue:
     settlement = forms.read(Settlement)
     with current.transaction() as db:
-        flags.settle(db, current.user(), flag_id, settlement.action)
+        flags.settle(db, current.user(), flag_id, settlement)
     return forms.done("The flag is settled.", url_for("failsafe.index"))
 
 
@@ -37,7 +36,7 @@ def settle_flag(flag_id: int) -> ResponseReturnValue:
 def amend(study_id: int) -> ResponseReturnValue:
     form = request.form
     eyes = {eye: {"grade": form[eye], "reason": form.get(f"{eye}-reason")} for eye in EYES}
-    amendment = forms.read(Amendment, eyes=eyes)
+    amendment = forms.read(Amendment, eyes=eyes, other_disease="other_disease" in form)
     with current.transaction() as db:
         grades.amend(db, current.user(), study_id, amendment)
     return forms.done("The outcome is amended.", url_for("studies.show", study_id=study_id))

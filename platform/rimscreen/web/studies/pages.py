@@ -9,6 +9,7 @@ from rimscreen.pathway.pictures import picture_of
 from rimscreen.records import studies
 from rimscreen.records.search import Search, conditions
 from rimscreen.records.tables.studies import Photograph
+from rimscreen.views.headlines import headline_of
 from rimscreen.views.lately import was_just_shown
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
@@ -17,6 +18,7 @@ from rimscreen_models.results import FLAG_MESSAGES
 
 blueprint = APIBlueprint("studies", __name__, enable_openapi=False)
 blueprint.add_app_template_global(FLAG_MESSAGES.get, "flag_message")
+blueprint.add_app_template_global(headline_of)
 blueprint.add_app_template_global(lambda: current.programme().bundle, "bundle")
 
 

@@ -1,0 +1,97 @@
+"""What becomes of results, referrals and recalls when photographs change studies."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from rimscreen.accounts.events import Actor
+from rimscreen.grading.decisions import decide, in_force, standing_reasons
+from rimscreen.grading.rules import Ruling, referring
+from rimscreen.records import follow_ups
+from rimscreen.records.moves import Move, Moves
+from rimscreen.records.tables.follow_up import FollowUp, FollowUpState
+from rimscreen.records.tables.grading import Flag, Grade
+from rimscreen.records.tables.studies import Placement, Study
+
+
+def carry(db: Session, actor: Actor, moves: Moves, *, merged: bool) -> None:
+    """Once the photographs are placed. It notes in `moves` what went with them, so that it can be undone."""
+    for move in moves.photographs:
+        if move.from_study_id in (None, move.to_study_id):
+            continue
+        source, target = (db.get_one(Study, one) for one in (move.from_study_id, move.to_study_id))
+        emptied, referral = not _photographs_in(db, source), follow_ups.current(db, source.id)
+        if emptied:
+            waiting = sa.update(Flag).filter_by(study_id=source.id, settled_at=None)
+            db.execute(waiting.values(study_id=target.id))
+            same_person = merged or source.patient_id in (None, target.patient_id)
+            if referral and _hand_over(db, actor, referral, target, same_person):
+                moves.follow_ups[referral.id] = source.id
+        if source.outcome == "refer" and (emptied or not _was_passed(db, source, move)):
+            own, brought = standing_reasons(db, target), standing_reasons(db, source)
+            if not own:
+                moves.referred_study_ids.append(target.id)
+            if not set(brought) <= set(own):
+                decide(db, actor, target, referring("moved", {*own, *brought}))
+            if referral and referral.priority == "urgent" and (its_own := follow_ups.current(db, target.id)):
+                its_own.priority = "urgent"
+
+
+def heed_departures(db: Session, actor: Actor, study: Study, photograph_ids: set[int]) -> None:
+    """A result lapses when a photograph that it rests on leaves. A referral stands while any is left."""
+    decision = in_force(db, study)
+    if decision is None or (photograph_ids and photograph_ids >= {p["photograph_id"] for p in decision.pins}):
+        return
+    stands = decision.reasons and photograph_ids
+    decide(db, actor, study, referring("upheld", decision.reasons) if stands else Ruling("lapsed", None))
+
+
+def _hand_over(db: Session, actor: Actor, follow_up: FollowUp, target: Study, same_person: bool) -> bool:
+    """Whether it goes as it is. What was done for the wrong patient counts for nothing with the right one."""
+    rival, as_it_is = follow_ups.current(db, target.id), same_person or follow_up.state == "open"
+    state = follow_up.state if as_it_is else "open"
+    wins = rival is None or _progress(follow_up, state) < _progress(rival, rival.state)
+    if rival:
+        loser, winner = (rival, follow_up) if wins else (follow_up, rival)
+        if loser is rival or as_it_is:
+            follow_ups.end(db, actor, loser, "replaced")
+        if as_it_is and winner.track == "referral":
+            winner.priority = "urgent" if loser.priority == "urgent" else winner.priority
+            winner.sent_on = winner.sent_on or loser.sent_on
+    if as_it_is:
+        follow_up.study_id = target.id
+        return wins
+    follow_ups.end(db, actor, follow_up, "withdrawn")
+    if wins:
+        fresh = follow_ups.begin(db, actor, target.id, follow_up.track, follow_up.reason, follow_up.priority)
+        fresh.sent_on = rival.sent_on if rival else None
+    return False
+
+
+def _progress(follow_up: FollowUp, state: FollowUpState) -> tuple[bool, int]:
+    """Of two, a study keeps a referral before a recall, and then the one with more left to do."""
+    return follow_up.track == "recall", get_args(FollowUpState).index(state)
+
+
+def _was_passed(db: Session, study: Study, move: Move) -> bool:
+    """Whether the referral rests on a grade that passed this photograph's eye, and on nothing else."""
+    decision = in_force(db, study)
+    if not (decision and decision.grade and decision.reasons == ["glaucoma"]):
+        return False
+    eyes = {pin["photograph_id"]: pin["eye"] for pin in decision.pins}
+    eye = eyes.get(move.photograph_id)
+    return eye is not None and {one.verdicts[eye] for one in _grades_beside(db, decision.grade)} == {
+        "no_refer"
+    }
+
+
+def _grades_beside(db: Session, grade: Grade) -> Sequence[Grade]:
+    return db.scalars(sa.select(Grade).filter_by(grading_id=grade.grading_id)).all()
+
+
+def _photographs_in(db: Session, study: Study) -> bool:
+    return (
+        db.scalar(sa.select(Placement.id).filter_by(study_id=study.id, replaced_at=None).limit(1)) is not None
+    )

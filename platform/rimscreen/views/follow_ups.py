@@ -1,0 +1,63 @@
+"""A study's referral or recall, with all that has been done about it."""
+
+from datetime import date, datetime
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session, contains_eager
+
+from rimscreen.follow_up import steps
+from rimscreen.records import follow_ups
+from rimscreen.records.tables.decisions import ReferralReason
+from rimscreen.records.tables.follow_up import (
+    Closure,
+    FollowUp,
+    FollowUpState,
+    FollowUpStep,
+    Priority,
+    Step,
+    Track,
+)
+from rimscreen.views.studies import StudyView
+
+
+class StepView(BaseModel):
+    created_at: datetime
+    author: str
+    track: Track
+    step: str = Field(description="One that a person records, or `withdrawn` or `replaced`.")
+    day: date
+    reason: Closure | None
+    note: str | None
+
+
+class FollowUpView(BaseModel):
+    needs: Track | None = None
+    at: FollowUpState | None = Field(None, description="None until it is sent or booked.")
+    reason: ReferralReason | None = None
+    priority: Priority | None = None
+    destination: str | None = None
+    to_tell: bool = Field(description="A referral was withdrawn, and the eye clinic has not been told.")
+    next_steps: list[tuple[Track, Step]]
+    steps: list[StepView] = Field(default_factory=list)
+
+
+def present_follow_up(db: Session, study: StudyView) -> FollowUpView:
+    current, to_tell = follow_ups.current(db, study.id), bool(steps.untold(db, study.id))
+    view = FollowUpView(to_tell=to_tell, next_steps=steps.next_steps(current, to_tell))
+    if current:
+        view.needs, view.at = current.track, None if current.state == "open" else current.state
+        view.reason, view.priority, view.destination = current.reason, current.priority, current.destination
+    # While a study is graded again, its steps and notes would tell a senior of its earlier result.
+    if study.stage is not None:  # which is shown only with the others' grades
+        taken = sa.select(FollowUpStep).join(FollowUp).where(FollowUp.study_id == study.id)
+        view.steps = [
+            StepView(
+                **vars(one)
+                | {"track": one.follow_up.track, "author": one.author.name if one.author else "Rimscreen"}
+            )
+            for one in db.scalars(
+                taken.options(contains_eager(FollowUpStep.follow_up)).order_by(FollowUpStep.id)
+            )
+        ]
+    return view
