@@ -14,6 +14,7 @@ EventKind = Literal[
     "login_failed",
     "password_set",
     "site_added",
+    "site_renamed",
     "token_added",
     "tokens_revoked",
     "user_added",

@@ -68,7 +68,7 @@ def present_lease(review: Review) -> Lease:
     return Lease(id=review.id, study_id=review.study_id, stage=stage)
 
 
-def present_review(db: Session, user: User, review_id: int) -> ReviewView:
+def present_review(_: object, db: Session, user: User, review_id: int) -> ReviewView:
     review = leases.find_review(db, user, review_id)
     if reason := leases.why_ended(db.get_one(Study, review.study_id), review):
         raise Conflict(reason)
@@ -79,7 +79,7 @@ def present_review(db: Session, user: User, review_id: int) -> ReviewView:
         **present_lease(review).model_dump(),
         masked=not review.unmasked,
         impression=review.impression,
-        study=present_study(user, study, "graded"),
+        study=present_study(None, user, study, "graded"),
         earlier=[_earlier_visit(user, one, review.unmasked) for one in earlier],
         close_ups={one.id: square for one in photographs if (square := _close_up(one))},
     )
@@ -100,7 +100,7 @@ def present_open_flags(db: Session, user: User) -> list[OpenFlag]:
 
 
 def _earlier_visit(user: User, study: Study, unmasked: bool) -> EarlierVisit:
-    view, result = present_study(user, study, "graded"), history_of(study, user).result
+    view, result = present_study(None, user, study, "graded"), history_of(study, user).result
     visit = EarlierVisit(study_id=study.id, visit_date=study.visit_date, photographs={})
     for eye, views in view.decided.items():
         # A visit that still waits for its grades may come to this grader, so its profile stays masked.

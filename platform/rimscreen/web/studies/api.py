@@ -28,14 +28,14 @@ def view_studies(search: Search) -> StudyList:
     query = queries.studies_of(current.user()).where(*conditions(search))
     page = page_of(current.reader(), query, search, newest_first=True)
     current.record_view("studies_listed", study_ids=[study.id for study in page.rows])
-    views = [present_study(current.user(), study, "listed") for study in page.rows]
+    views = [present_study(None, current.user(), study, "listed") for study in page.rows]
     return StudyList(studies=views, next=page.next)
 
 
 def view_study(study_id: int) -> StudyView:
     study = queries.get_study(current.reader(), current.user(), study_id)
     current.record_view("study_viewed", study.id)
-    return present_study(current.user(), study)
+    return present_study(None, current.user(), study)
 
 
 @blueprint.get("/studies")
