@@ -111,6 +111,9 @@ def test_a_disabled_user_is_shut_out_at_once(clinic, admin):
 def test_an_administrator_is_told_what_is_wrong_with_a_change(clinic, admin):
     own = f"/users/{admin.user.id}"
     assert "your own role" in admin.submit(own, role="grader", sites="main", active="on").text
-    assert "already a user" in admin.submit("/users", name=admin.user.name.upper(), role="grader").text
+    assert (
+        "already a user"
+        in admin.submit("/users", name=admin.user.name.upper(), role="grader", sites="main").text
+    )
     assert "already a site" in admin.submit("/sites", name="main").text
     assert [user.role for user in clinic.rows(User)] == ["admin"]

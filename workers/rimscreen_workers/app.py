@@ -19,11 +19,12 @@ from rimscreen.core.broker import Broker, task_for
 from rimscreen.core.programme import Programme
 from rimscreen.core.settings import load_settings
 from rimscreen.operations import heartbeats
-from rimscreen.records.tables.analyses import AnalysisJob
+from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
 from rimscreen.reports import exports
 from rimscreen.reports.tables import ExportJob
 from rimscreen_workers.analyse import SIZES, Worker
 from rimscreen_workers.fitness import Unfit, load_analyser
+from rimscreen_workers.held import make_pictures
 
 SECONDS_BEFORE_A_TASK_IS_KILLED = 150
 SECONDS_BEFORE_A_NEW_PROCESS = 5  # so that a lasting fault does not keep a core busy
@@ -111,4 +112,5 @@ def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[...,
 
 signals.worker_shutting_down.connect(_tell_the_pool)
 serve(AnalysisJob, _analyse)
+serve(PictureJob, lambda: make_pictures(_programme()))
 serve(ExportJob, lambda: exports.work(_programme()))

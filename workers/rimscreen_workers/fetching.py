@@ -22,7 +22,7 @@ def fetched(objects: Objects, claimed: Sequence[Claimed], size: int, threads: in
     try:
         for start in range(0, len(claimed), size):
             some = claimed[start : start + size]
-            groups.append({job: pool.submit(_fetch, objects, job.sha256) for job in some})
+            groups.append({job: pool.submit(fetch, objects, job.sha256) for job in some})
             if len(groups) > 1:
                 yield groups.popleft()
         yield from groups
@@ -30,7 +30,7 @@ def fetched(objects: Objects, claimed: Sequence[Claimed], size: int, threads: in
         pool.shutdown(cancel_futures=True)
 
 
-def _fetch(objects: Objects, sha256: str) -> Picture:
+def fetch(objects: Objects, sha256: str) -> Picture:
     original = read_original(objects, sha256)
     picture = decode(original)
     # First, so that graders can see a photograph on which the model fails.

@@ -1,4 +1,4 @@
-"""Take forms once."""
+"""Take forms once, and show held files."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,3 +19,8 @@ def upgrade() -> None:
         sa.UniqueConstraint("key", name=op.f("uq_submissions_key")),
     )
     op.create_index(op.f("ix_submissions_created_at"), "submissions", ["created_at"])
+    with op.batch_alter_table("jobs") as jobs:
+        jobs.add_column(sa.Column("line_id", sa.Integer()))
+        jobs.create_foreign_key(op.f("fk_jobs_line_id"), "receipt_lines", ["line_id"], ["id"])
+    some = sa.text("line_id IS NOT NULL")
+    op.create_index("ix_jobs_line_id", "jobs", ["line_id"], sqlite_where=some, postgresql_where=some)

@@ -8,10 +8,13 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts import tokens
 from rimscreen.accounts.events import Actor, record
-from rimscreen.accounts.queries import user_named
+from rimscreen.accounts.permissions import may_administer
+from rimscreen.accounts.queries import default_site, get_site, get_user, name_key, user_named
 from rimscreen.accounts.registers import lock_registers
-from rimscreen.accounts.tables import DEFAULT_SITE, Register, Role, Site, Token, User
-from rimscreen.core.problems import Conflict, NotFound, Problem
+from rimscreen.accounts.tables import Register, Role, SigningKey, Site, Token, User
+from rimscreen.core.database import lock
+from rimscreen.core.problems import Conflict, Forbidden, NotFound, Problem
+from rimscreen.core.stale import Facts, require_unchanged
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MAX_NAME_LENGTH = 64
@@ -19,10 +22,8 @@ MAX_NAME_LENGTH = 64
 
 def add_site(db: Session, actor: Actor, name: str, register_of: str | None = None) -> Site:
     """It shares the register of the site called `register_of`, or else has its own."""
-    name = _checked_name(name)
-    if db.scalar(sa.select(Site).where(Site.name == name)):
-        raise Conflict(f"There is already a site called {name}.")
-    shared = lock_registers(db, [_sites_named(db, [register_of])[0].id]) if register_of else []
+    name = _free_site_name(db, name)
+    shared = lock_registers(db, [get_site(db, register_of).id]) if register_of else []
     site = Site(name=name, register=shared[0] if shared else Register())
     db.add(site)
     db.flush()
@@ -30,27 +31,67 @@ def add_site(db: Session, actor: Actor, name: str, register_of: str | None = Non
     return site
 
 
-def add_user(db: Session, actor: Actor, name: str, role: str, sites: Sequence[str] = ()) -> User:
+def site_facts(site: Site) -> Facts:
+    return {"its name": site.name}
+
+
+def rename_site(db: Session, actor: Actor, site_id: int, name: str, seen: Facts | None = None) -> Site:
+    _take_turns(db)
+    site = db.get(Site, site_id)
+    if site is None:
+        raise NotFound("There is no such site.")
+    require_unchanged(seen, site_facts(site))
+    if (name := _free_site_name(db, name, site)) != site.name:
+        record(db, actor, "site_renamed", site_id=site.id, old_name=site.name, new_name=name)  # type: ignore[arg-type]
+        site.name = name
+    return site
+
+
+def add_user(db: Session, actor: Actor, name: str, role: str, sites: Sequence[str] | None = None) -> User:
+    """`None` for the sites means the default one."""
+    _take_turns(db)
     name = _checked_name(name.lower())
     if user_named(db, name):
         raise Conflict(f"There is already a user called {name}.")
-    user = User(name=name, role=_checked_role(role), sites=_sites_named(db, sites or [DEFAULT_SITE]))
+    chosen = [default_site(db)] if sites is None else _sites_named(db, sites)
+    user = User(name=name, role=_checked_role(role), sites=chosen)
     db.add(user)
     db.flush()
     record(db, actor, "user_added", user_id=user.id, role=role, site_ids=[site.id for site in user.sites])
     return user
 
 
-def change_user(db: Session, actor: User, user: User, role: str, sites: Sequence[str], active: bool) -> None:
+def user_facts(user: User) -> Facts:
+    return {
+        "their role": user.role,
+        "their list of sites": ", ".join(site.name for site in user.sites),
+        "their account": "active" if user.active else "disabled",
+    }
+
+
+def change_user(
+    db: Session,
+    actor: User,
+    user_id: int,
+    role: str,
+    sites: Sequence[str],
+    active: bool,
+    seen: Facts | None = None,
+) -> User:
+    _take_turns(db)
+    still = get_user(db, actor.id)
+    if not (still.active and may_administer(still)):  # or two could shut each other out
+        raise Forbidden("You are no longer an administrator.")
+    user = get_user(db, user_id)
+    require_unchanged(seen, user_facts(user))
     if user.id == actor.id and (role != user.role or not active):
         raise Conflict("You cannot change your own role or disable yourself. Ask another administrator.")
-    if not sites:
-        raise Problem("Choose at least one site.")
     user.role, user.sites, user.active = _checked_role(role), _sites_named(db, sites), active
     if not active:
         tokens.revoke(db, Token.user_id == user.id)
     site_ids = [site.id for site in user.sites]
     record(db, actor, "user_changed", user_id=user.id, role=role, site_ids=site_ids, active=active)
+    return user
 
 
 def invite(db: Session, actor: Actor, user: User) -> str:
@@ -93,7 +134,20 @@ def _checked_role(role: str) -> Role:
 
 
 def _sites_named(db: Session, names: Sequence[str]) -> list[Site]:
-    sites = list(db.scalars(sa.select(Site).where(Site.name.in_(names))))
-    if unknown := set(names) - {site.name for site in sites}:
-        raise NotFound(f"There is no site called {min(unknown)}.")
-    return sites
+    if not names:
+        raise Problem("Choose at least one site.")
+    return list(dict.fromkeys(get_site(db, name) for name in names))
+
+
+def _free_site_name(db: Session, name: str, own: Site | None = None) -> str:
+    _take_turns(db)
+    name = _checked_name(" ".join(name.split()))
+    for site in db.scalars(sa.select(Site)):
+        if site is not own and name_key(site.name) == name_key(name):
+            raise Conflict(f"There is already a site called {site.name}.")
+    return name
+
+
+def _take_turns(db: Session) -> None:
+    """Changes to users and sites are few, so each waits for the last, and checks what that left."""
+    lock(db, SigningKey)

@@ -38,6 +38,21 @@ def log_in(database: Database, name: str, password: str, address: str) -> str:
     raise Unauthenticated("The name or the password is wrong.")
 
 
+def change_password(database: Database, user: User, old: str, new: str, login: str, address: str) -> None:
+    """Every login of the user's ends, but this one. Guesses at the old password count as failed logins."""
+    name_digest, password_hash = tokens.digest(user.name), hashed(new)
+    with database.write() as db:
+        _count_attempt(db, name_digest, address)
+    if not _is_password_of(user, old):
+        raise Problem("Your current password is wrong. Nothing was changed.")
+    with database.write() as db:
+        db.execute(sa.update(User).filter_by(id=user.id).values(password_hash=password_hash))
+        others = Token.kind.in_(["login", "invitation"]) & (Token.digest != tokens.digest(login))
+        tokens.revoke(db, Token.user_id == user.id, others)
+        db.execute(sa.delete(LoginAttempt).where(LoginAttempt.name_digest == name_digest))
+        record(db, user, "password_set")
+
+
 def log_out(db: Session, user: User, secret: str) -> None:
     tokens.revoke(db, Token.digest == tokens.digest(secret))
     record(db, user, "logged_out")

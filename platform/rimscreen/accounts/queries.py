@@ -1,3 +1,4 @@
+import unicodedata
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -5,7 +6,7 @@ from sqlalchemy.orm import Session, selectinload
 
 from rimscreen.accounts import tokens
 from rimscreen.accounts.permissions import at_sites_of
-from rimscreen.accounts.tables import DEFAULT_SITE, Membership, Site, Token, User
+from rimscreen.accounts.tables import Membership, Site, Token, User
 from rimscreen.core.problems import NotFound
 
 
@@ -37,11 +38,31 @@ def sites_of(db: Session, user: User) -> Sequence[Site]:
 def site_for(db: Session, user: User, name: str | None) -> Site:
     """The user's site of that name. With no name, their only site, or else the default one."""
     sites = sites_of(db, user)
-    name = name or (sites[0].name if len(sites) == 1 else DEFAULT_SITE)
-    for site in sites:
-        if site.name == name:
-            return site
+    name = name or (sites[0] if len(sites) == 1 else default_site(db)).name
+    if site := site_called(name, sites):
+        return site
     raise NotFound(f"You have no site called {name}. Yours are: {', '.join(site.name for site in sites)}.")
+
+
+def get_site(db: Session, name: str) -> Site:
+    if site := site_called(name, db.scalars(sa.select(Site)).all()):
+        return site
+    raise NotFound(f"There is no site called {name}.")
+
+
+def default_site(db: Session) -> Site:
+    """The first, which is called `main` until it is renamed."""
+    return db.scalars(sa.select(Site).order_by(Site.id).limit(1)).one()
+
+
+def site_called(name: str, sites: Sequence[Site]) -> Site | None:
+    """Letter case and spacing do not count, except between old sites that differ in nothing else."""
+    alike = [site for site in sites if name_key(site.name) == name_key(name)]
+    return alike[0] if len(alike) == 1 else next((site for site in alike if site.name == name), None)
+
+
+def name_key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def api_tokens_of(db: Session, user: User) -> Sequence[Token]:

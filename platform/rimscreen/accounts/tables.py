@@ -6,8 +6,6 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.core.database import Table
 
-DEFAULT_SITE = "main"
-
 Role = Literal["uploader", "grader", "senior", "manager", "admin"]
 TokenKind = Literal["api", "login", "invitation", "first_run"]
 

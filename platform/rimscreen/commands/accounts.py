@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 user_app = typer.Typer(help="Add users and let them in.", no_args_is_help=True)
-site_app = typer.Typer(help="Add sites.", no_args_is_help=True)
+site_app = typer.Typer(help="Add and rename sites.", no_args_is_help=True)
 app.add_typer(user_app, name="user")
 app.add_typer(site_app, name="site")
 
@@ -24,7 +24,7 @@ def add_user(
     from rimscreen.accounts import actions
 
     with _transaction() as db:
-        actions.add_user(db, "command_line", name, role, site or ())
+        actions.add_user(db, "command_line", name, role, site or None)
     link(name)
 
 
@@ -54,6 +54,16 @@ def add_site(
         actions.add_site(db, "command_line", name, register)
     numbering = f"shares the patient ids of {register}" if register else "has patient ids of its own"
     typer.echo(f"Added the site {name}, which {numbering}.", err=True)
+
+
+@site_app.command()
+def rename(name: str, new_name: str) -> None:
+    """Rename a site. Scripts and manifests must then use its new name."""
+    from rimscreen.accounts import actions, queries
+
+    with _transaction() as db:
+        site = actions.rename_site(db, "command_line", queries.get_site(db, name).id, new_name)
+    typer.echo(f"The site {name} is now called {site.name}.", err=True)
 
 
 @app.command()

@@ -1,15 +1,18 @@
 """The lists that a manager settles. They show who and which eye, and no score."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
+from typing import Literal
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session, joinedload
 
 from rimscreen.intake.arrivals import Arrival
+from rimscreen.intake.held_pictures import picture_jobs
 from rimscreen.intake.queries import file_names
 from rimscreen.records.moves import Moves
+from rimscreen.records.studies import studies_by_id
 from rimscreen.records.tables.changes import Change, ChangeKind, Mistake, MistakeKind
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
@@ -41,6 +44,8 @@ class HeldView(BaseModel):
     eye: Eye | None
     known: PatientView | None = Field(description="The patient who already has that id.")
     original: Whereabouts | None = Field(description="Where the same photograph already is.")
+    picture: Literal["waiting", "done", "failed"] = Field(description="A worker makes it.")
+    picture_fault: str | None
 
 
 class MistakeView(BaseModel):
@@ -58,12 +63,16 @@ class ChangeView(BaseModel):
     kind: ChangeKind
     author: str | None
     undone: bool
-    file: str | None = Field(description="Of a held file.")
-    patient: PatientView | None = Field(description="Who was merged.")
+    file: str | None = Field(description="Of the held file, or of the first photograph that was moved.")
+    patient: PatientView | None = Field(description="Who was merged, or whose study the photograph left.")
     into_patient: PatientView | None
+    erased: bool = Field(description="Either patient has since been erased.")
     photographs: int
     from_study_id: int | None
     to_study_id: int | None
+    from_visit_date: date | None
+    to_visit_date: date | None
+    gone_study_ids: list[int] = Field(description="Those of the two that are now empty or erased.")
 
 
 def whereabouts(db: Session, photograph_ids: Sequence[int]) -> dict[int, Whereabouts]:
@@ -97,9 +106,10 @@ def present_held(db: Session, lines: Sequence[Line]) -> list[HeldView]:
     same_bytes = sa.select(Photograph).where(Photograph.sha256.in_([line.sha256 for line in lines]))
     originals = {(one.site_id, one.sha256): one.id for one in db.scalars(same_bytes)}
     places = whereabouts(db, list(originals.values()))
+    jobs = picture_jobs(db, [line.id for line in lines])
     views = []
     for line in lines:
-        said = Arrival.model_validate(line.held)
+        said, job = Arrival.model_validate(line.held), jobs.get(line.id)
         views.append(
             HeldView(
                 id=line.id,
@@ -115,6 +125,8 @@ def present_held(db: Session, lines: Sequence[Line]) -> list[HeldView]:
                 eye=said.eye,
                 known=_patient(known.get((line.site_id, said.issuer, said.patient_identifier or ""))),
                 original=places.get(originals.get((line.site_id, said.sha256), 0)),
+                picture=job.state if job and job.state != "running" else "waiting",
+                picture_fault=job.reason if job else None,
             )
         )
     return views
@@ -137,25 +149,40 @@ def present_mistakes(db: Session, mistakes: Sequence[Mistake]) -> list[MistakeVi
 
 def present_changes(db: Session, changes: Sequence[Change]) -> list[ChangeView]:
     all_moves = [Moves.model_validate(change.details) for change in changes]
-    patients = _patients(db, [*(c.patient_id for c in changes), *(m.into_patient_id for m in all_moves)])
+    firsts = [moves.photographs[0] for moves in all_moves if moves.photographs]
+    studies = studies_by_id(
+        db, [one for move in firsts for one in (move.from_study_id, move.to_study_id) if one]
+    )
+    merged = [*(change.patient_id for change in changes), *(moves.into_patient_id for moves in all_moves)]
+    patients = {one.id: one for one in db.scalars(sa.select(Patient).where(Patient.id.in_(merged)))}
     named = sa.select(Line.id, Line.file).where(Line.id.in_([change.line_id for change in changes]))
-    files = dict(db.execute(named).all())
-    return [
-        ChangeView(
+    held_files, files = dict(db.execute(named).all()), file_names(db, [one.photograph_id for one in firsts])
+
+    def present(change: Change, moves: Moves) -> ChangeView:
+        move = moves.photographs[0] if moves.photographs else None
+        source = studies.get(move.from_study_id or 0) if move else None
+        target = studies[move.to_study_id] if move else None
+        patient = patients.get(change.patient_id or 0) or (source.patient if source else None)
+        into = patients.get(moves.into_patient_id or 0) or (target.patient if target else None)
+        return ChangeView(
             id=change.id,
             created_at=change.created_at,
             kind=change.kind,
             author=change.author.name if change.author else None,
             undone=change.undone_at is not None,
-            file=files.get(change.line_id or 0),
-            patient=patients.get(change.patient_id),
-            into_patient=patients.get(moves.into_patient_id),
+            file=held_files.get(change.line_id or 0) or (files.get(move.photograph_id) if move else None),
+            patient=_patient(patient),
+            into_patient=_patient(into),
+            erased=any(one and one.erased_at for one in (patient, into)),
             photographs=len(moves.photographs),
-            from_study_id=moves.photographs[0].from_study_id if moves.photographs else None,
-            to_study_id=moves.photographs[0].to_study_id if moves.photographs else None,
+            from_study_id=source.id if source else None,
+            to_study_id=target.id if target else None,
+            from_visit_date=source.visit_date if source else None,
+            to_visit_date=target.visit_date if target else None,
+            gone_study_ids=[one.id for one in (source, target) if one and one.state in ("empty", "erased")],
         )
-        for change, moves in zip(changes, all_moves, strict=True)
-    ]
+
+    return [present(change, moves) for change, moves in zip(changes, all_moves, strict=True)]
 
 
 def cards_for(db: Session, list_name: str, ids: list[int]) -> Mapping[int, BaseModel] | None:
@@ -167,10 +194,6 @@ def cards_for(db: Session, list_name: str, ids: list[int]) -> Mapping[int, BaseM
         mistakes = db.scalars(sa.select(Mistake).where(Mistake.id.in_(ids))).all()
         return {view.id: view for view in present_mistakes(db, mistakes)}
     return whereabouts(db, ids) if list_name == "unidentified" else None
-
-
-def _patients(db: Session, ids: Iterable[int | None]) -> dict[int | None, PatientView | None]:
-    return {one.id: _patient(one) for one in db.scalars(sa.select(Patient).where(Patient.id.in_(ids)))}
 
 
 def _patient(patient: Patient | None) -> PatientView | None:

@@ -29,6 +29,19 @@ Index(None, AnalysisJob.rescore_id, sqlite_where=text("rescore_id IS NOT NULL"))
 Job = AnalysisJob  # for the callers that have yet to take the new name
 
 
+class PictureJob(jobs.Job):
+    """A held file is not analysed, so this makes the pictures by which a manager settles it."""
+
+    __mapper_args__ = {"polymorphic_identity": "picture"}  # noqa: RUF012
+    crashed = "Decoding it crashed or hung three times."
+
+    line_id: Mapped[int] = mapped_column(ForeignKey("receipt_lines.id"), nullable=True)
+
+
+_of_a_line = text("line_id IS NOT NULL")
+Index(None, PictureJob.line_id, sqlite_where=_of_a_line, postgresql_where=_of_a_line)
+
+
 class Rescore(Table):
     """A request to analyse a batch, or the visits between two dates, with another model version."""
 

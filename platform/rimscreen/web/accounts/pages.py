@@ -1,22 +1,31 @@
 """A user's own account, and the administrator's users and sites."""
 
 from apiflask import APIBlueprint
-from flask import render_template, request, url_for
+from flask import render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from rimscreen.accounts import actions, queries
+from rimscreen.accounts import actions, logins, queries
 from rimscreen.accounts.permissions import any_user, may_administer
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 
-blueprint = forms.answering(APIBlueprint("accounts", __name__, enable_openapi=False))
+blueprint = APIBlueprint("accounts", __name__, enable_openapi=False)
 
 
 @blueprint.get("/account")
 @requires(any_user)
 def account() -> str:
-    return render_template(
-        "accounts/account.html", tokens=queries.api_tokens_of(current.reader(), current.user())
+    tokens = queries.api_tokens_of(current.reader(), current.user())
+    return render_template("accounts/account.html", tokens=tokens, shortest=logins.MIN_PASSWORD_LENGTH)
+
+
+@blueprint.post("/account/password")
+@requires(any_user)
+def change_password() -> ResponseReturnValue:
+    database, old, new = current.programme().database, request.form["old_password"], request.form["password"]
+    logins.change_password(database, current.user(), old, new, session["login"], request.remote_addr or "")
+    return forms.done(
+        "Your password is changed, and you are logged out everywhere else.", url_for(".account")
     )
 
 
@@ -55,13 +64,22 @@ def add_user() -> ResponseReturnValue:
     return invite_user(user.id)
 
 
+@blueprint.get("/users/<id:user_id>")
+@requires(may_administer)
+def user(user_id: int) -> str:
+    db = current.reader()
+    member, sites = queries.get_user(db, user_id), queries.sites_of(db, current.user())
+    return render_template(
+        "accounts/user.html", member=member, seen=actions.user_facts(member), sites=sites, roles=actions.ROLES
+    )
+
+
 @blueprint.post("/users/<id:user_id>")
 @requires(may_administer)
 def change_user(user_id: int) -> ResponseReturnValue:
-    form = request.form
+    role, sites, active = request.form["role"], request.form.getlist("sites"), "active" in request.form
     with current.transaction() as db:
-        user = queries.get_user(db, user_id)
-        actions.change_user(db, current.user(), user, form["role"], form.getlist("sites"), "active" in form)
+        user = actions.change_user(db, current.user(), user_id, role, sites, active, forms.seen())
     return forms.done(f"Saved {user.name}.", url_for(".users"))
 
 
@@ -75,9 +93,26 @@ def invite_user(user_id: int) -> ResponseReturnValue:
     return forms.done(message, url_for(".users"), secret=link)
 
 
+@blueprint.get("/sites")
+@requires(may_administer)
+def sites() -> str:
+    sites = queries.sites_of(current.reader(), current.user())
+    return render_template("accounts/sites.html", sites=sites, site_facts=actions.site_facts)
+
+
 @blueprint.post("/sites")
 @requires(may_administer)
 def add_site() -> ResponseReturnValue:
+    # "own", or a colon and the name of the site whose register it shares.
+    register_of = request.form.get("numbering", "own").partition(":")[2] or None
     with current.transaction() as db:
-        site = actions.add_site(db, current.user(), request.form["name"])
-    return forms.done(f"Added the site {site.name}.", url_for(".users"))
+        site = actions.add_site(db, current.user(), request.form["name"], register_of)
+    return forms.done(f"Added the site {site.name}.", url_for(".sites"))
+
+
+@blueprint.post("/sites/<id:site_id>/rename")
+@requires(may_administer)
+def rename_site(site_id: int) -> ResponseReturnValue:
+    with current.transaction() as db:
+        site = actions.rename_site(db, current.user(), site_id, request.form["name"], forms.seen())
+    return forms.done(f"The site is now called {site.name}.", url_for(".sites"))

@@ -1,17 +1,19 @@
 import math
 
 from apiflask import APIBlueprint
-from flask import redirect, render_template, url_for
+from flask import Response, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from rimscreen.accounts.permissions import may_administer, may_read_batches, may_upload
+from rimscreen.accounts.permissions import may_administer, may_read_batches, may_settle_identities, may_upload
 from rimscreen.accounts.queries import sites_of
 from rimscreen.core.formats import counted
+from rimscreen.core.keys import PictureSize
 from rimscreen.core.paging import Paging
 from rimscreen.intake import batches, limits, names, queries
 from rimscreen.intake.entries import NewDateOrder
 from rimscreen.intake.sample import SAMPLE, send_sample  # noqa: F401
 from rimscreen.views.batches import view_batches, view_retakes, view_whole_batch
+from rimscreen.views.pictures import view_held_picture
 from rimscreen.views.receipts import LinePaging
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
@@ -94,6 +96,14 @@ def retry(batch_id: int) -> ResponseReturnValue:
     with current.transaction() as db:
         count = batches.retry_batch(db, current.user(), batch_id)
     return forms.done(f"Queued {counted(count, 'photograph')} again.")
+
+
+@blueprint.get("/held/<id:line_id>/<any(view, thumbnail):size>.jpg")
+@requires(may_settle_identities)
+def held_picture(line_id: int, size: PictureSize) -> Response:
+    return Response(
+        view_held_picture(current.programme(), current.user(), line_id, size), mimetype="image/jpeg"
+    )
 
 
 @blueprint.get("/settings/dates")
