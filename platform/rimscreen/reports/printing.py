@@ -21,17 +21,22 @@ from rimscreen_models.results import Point
 HERE = FilePath(__file__).parent
 COLOURS = {"ink": INK, "quiet": QUIET, "rule": LINE, "sunken": SUNKEN, "accent": ACCENT, "bad": BAD}
 DIRECTING = re.compile("[\u202a-\u202e\u2066-\u2069]")
+# Typst keeps this many documents in memory, photographs and all. Only printing more makes it forget them.
+REMEMBERED = 10
 
 
 def print_pdf(layout: str, **data: Any) -> bytes:
     """The layout finds `data` under that name."""
     fonts, families = _fonts()
     inputs = {"data": data, "families": families, "colours": COLOURS}
-    return typst.compile(
+    pdf = typst.compile(
         HERE / "layouts" / f"{layout}.typ",
         font_paths=fonts,
         sys_inputs={name: json.dumps(value) for name, value in inputs.items()},
     )
+    for _ in range(REMEMBERED + 1):
+        typst.compile(b"", font_paths=fonts)
+    return pdf
 
 
 @cache
