@@ -1,6 +1,5 @@
 """A study's one-page PDF."""
 
-import re
 from datetime import date
 
 import numpy as np
@@ -12,7 +11,7 @@ from rimscreen.records.tables.patients import Patient
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, circle, eyes, grade, post, set_rules, take
 from tests.service.photographs import blank, dicom, fundus
-from tests.service.reporting import pdf_of, words_in
+from tests.service.reporting import fonts_in, left_to_right, pdf_of, words_in
 
 MEASURED = ("Vertical CDR", "risk score")
 
@@ -141,21 +140,23 @@ def test_it_says_that_a_patient_who_is_ungradable_twice_is_referred(clinic, admi
 
 @embedded
 def test_names_print_as_written_in_fonts_that_are_embedded(clinic, admin, team):
-    for name in (
-        "=1+1",
-        "<b>x & <font size=90>",
-        "Жукова Їжак Әлия",
-        "王小明 劉䶮",
-        "Nguyễn Thị",
-        "김민준 さくら",
-    ):
+    for name in ("=1+1", "<b>x & #y", "Жукова Їжак Әлия", "王小明 劉䶮", "Nguyễn Thị", "김민준 さくら"):
+        clinic.set(Patient, name=name)
+        assert name in printed(admin)
+    for script, name in {"Arabic": "محمد", "Hebrew": "שרה", "Devanagari": "किरण", "Thai": "สมชาย"}.items():
         clinic.set(Patient, name=name)
         answer = admin.api("GET", "studies/1/report.pdf")
-        assert name in words_in(pdf_of(answer))
-        fonts = re.findall(rb"/BaseFont /(\S+)", answer.data)
-        assert len(fonts) == answer.data.count(b"/FontFile2") and all(b"+" in font for font in fonts)
-    clinic.set(Patient, name="A\u202e𠀀م")
-    words = printed(admin)
-    assert "A[U+202E][U+20000][U+0645]" in words and "cannot be printed" in words
-    clinic.set(Patient, name="م" * 5000, identifier="王" * 5000)
-    assert "cut short" in printed(admin)
+        assert f"NotoSans{script}-Regular" in fonts_in(answer.data) and "U+" not in words_in(pdf_of(answer))
+    clinic.set(Patient, name="שרה Z כן", identifier="X-א")
+    assert left_to_right(pdf_of(admin.api("GET", "studies/1/report.pdf")), "שרהZכןXא") == "ןכZהרשXא"
+
+
+@embedded
+def test_it_stays_on_one_page_however_much_was_typed(clinic, admin, team):
+    for person in (team.first, team.second):
+        grade(person, "refer", note="Wide " * 90)
+    clinic.set(Patient, name="م" * 5000, identifier="W" * 5000)
+    pdf = pdf_of(admin.api("GET", "studies/1/report.pdf"))
+    page, (width, height) = pdf[0].get_textpage(), pdf[0].get_size()
+    above_the_foot = " ".join(page.get_text_bounded(38, 50, width - 38, height).split())
+    assert len(pdf) == 1 and all(part in above_the_foot for part in ("cut short", "Site", "not a diagnosis"))

@@ -1,12 +1,8 @@
 """The pictures in a study's PDF."""
 
-import io
-from functools import partial
+from typing import Any
 
-from reportlab.lib.utils import ImageReader
-from reportlab.pdfgen.canvas import Canvas
-
-from rimscreen.reports.paper import Picture
+from rimscreen.reports.printing import Backdrop, drawn
 from rimscreen.reports.shapes import BAD, GOOD, INK, LINE, WHITE, Dot, Drawing, Label, Path, Shape, box
 from rimscreen.views.charts import QUADRANTS, CloseUp, Unrolled
 from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point, Range
@@ -15,31 +11,13 @@ DISC, CUP, THIN = "#4df0ff", "#1636d8", "#8f0d12"
 ACROSS, DOWN = 300, 270  # a photograph's frame
 
 
-class StoredJpeg(ImageReader):
-    """Goes into the PDF as it is. ReportLab would decode it, only to name it by its pixels."""
-
-    _dataA = None
-
-    def __init__(self, jpeg: bytes) -> None:
-        super().__init__(io.BytesIO(jpeg))
-        self.jpeg = jpeg
-
-    def getRGBData(self) -> bytes:
-        return self.jpeg
-
-
-def whole(jpeg: bytes, width: float) -> Picture:
-    image = StoredJpeg(jpeg)
-    across, down = image.getSize()
-    scale = min(ACROSS / across, DOWN / down)
-    corner = ((ACROSS - scale * across) / 2, (DOWN - scale * down) / 2)
-    paint = partial(_paint, image, corner, (scale * across, scale * down), False)
-    return Picture(Drawing(ACROSS, DOWN), width, paint)
+def whole(jpeg: bytes) -> dict[str, Any]:
+    return drawn(Drawing(ACROSS, DOWN), Backdrop(jpeg, (0, 0), (ACROSS, DOWN)))
 
 
 def close_up(
-    jpeg: bytes, size: Point, outlines: Outlines, assessment: Assessment, turned: bool, width: float
-) -> Picture:
+    jpeg: bytes, size: Point, outlines: Outlines, assessment: Assessment, turned: bool
+) -> dict[str, Any]:
     """The outlines and the assessment are of the picture the right way up."""
     square = CloseUp(outlines, assessment.profile)
     scale = DOWN / square.side
@@ -59,23 +37,11 @@ def close_up(
     for direction, name in QUADRANTS.items():
         x, y = at(square.at(direction, 1.47))
         shapes += [Dot(x, y, 7, INK), Label(x, y, name[0], "middle", WHITE, 9)]
-    paint = partial(_paint, StoredJpeg(jpeg), at((0, 0)), (scale * size[0], scale * size[1]), turned)
-    return Picture(Drawing(ACROSS, DOWN, shapes), width, paint)
+    backdrop = Backdrop(jpeg, at((0, 0)), (scale * size[0], scale * size[1]), turned)
+    return drawn(Drawing(ACROSS, DOWN, shapes), backdrop)
 
 
-def _paint(image: StoredJpeg, corner: Point, size: Point, turned: bool, canvas: Canvas) -> None:
-    frame = canvas.beginPath()
-    frame.rect(0, 0, ACROSS, DOWN)
-    canvas.setFillColor("#000000")
-    canvas.clipPath(frame, stroke=0, fill=1)
-    canvas.saveState()
-    canvas.translate(corner[0] + size[0] / 2, corner[1] + size[1] / 2)
-    canvas.scale(*((-1, 1) if turned else (1, -1)))  # the drawing's y runs down, and the image's up
-    canvas.drawImage(image, -size[0] / 2, -size[1] / 2, *size)
-    canvas.restoreState()
-
-
-def profile(assessment: Assessment, healthy: Range | None, width: float) -> Picture:
+def profile(assessment: Assessment, healthy: Range | None) -> dict[str, Any]:
     plot, cdr = Unrolled(22, 5, 275, 102), assessment.profile.cdr
     shapes: list[Shape] = [
         box(left, plot.y(1), left + across, plot.y(0), BAD, 0.1)
@@ -100,4 +66,4 @@ def profile(assessment: Assessment, healthy: Range | None, width: float) -> Pict
         for direction, value in zip(DIRECTIONS, cdr, strict=True)
         if direction in assessment.thin_directions
     ]
-    return Picture(Drawing(300, 123, shapes), width)
+    return drawn(Drawing(300, 123, shapes))
