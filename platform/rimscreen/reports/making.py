@@ -11,6 +11,7 @@ from rimscreen.reports.graders_report import graders_report
 from rimscreen.reports.model_report import model_report
 from rimscreen.reports.programme_report import programme_report
 from rimscreen.reports.report_csv import report_csv
+from rimscreen.reports.report_pdf import report_pdf
 from rimscreen.reports.selection import ReportFilters, Selection
 from rimscreen.views.shown import note_view, showing
 
@@ -41,7 +42,5 @@ def view_report(programme: Programme, user: User, kind: Kind, filters: ReportFil
 
 def as_file(report: Report, file_format: FileFormat) -> bytes:
     if file_format == "pdf":
-        from rimscreen.reports.report_pdf import report_pdf  # slow to import, and most processes never print
-
         return report_pdf(report)
     return (report_csv(report) if file_format == "csv" else report.model_dump_json()).encode()
