@@ -11,7 +11,7 @@ from rimscreen.core.database import now
 from rimscreen.follow_up import dismissals, look_backs
 from rimscreen.follow_up.lists import LISTS
 from rimscreen.pathway.placing import refresh
-from rimscreen.records.register import find_patient, study_for
+from rimscreen.records.register import patients_called, study_for
 from rimscreen.records.tables.changes import Change
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Decision
@@ -46,7 +46,7 @@ class History:
         with self.clinic.database.write() as db:
             name = self.pick([*PATIENTS, None])
             patient = name and (
-                find_patient(db, 1, "", name) or Patient(site_id=1, issuer="", identifier=name)
+                next(iter(patients_called(db, 1, name)), None) or Patient(site_id=1, identifier=name)
             )
             add_photographs(db, study_for(db, 1, patient, patient and self.pick(DAYS)), **scores)
 

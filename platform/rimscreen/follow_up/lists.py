@@ -134,6 +134,14 @@ LISTS = {
         queries.mistakes,
         2,
     ),
+    "twins": List(
+        FILES,
+        "Possible twins",
+        "Two records have one id. While they share a register, a file that could be either's is held.",
+        queries.twins,
+        14,
+        ids="twins_ids",
+    ),
     "unidentified": List(
         FILES,
         "Unidentified studies",

@@ -16,8 +16,9 @@ from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
-from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.records.twins import One, Other, undecided
 from rimscreen.settling import queries as settling
 from rimscreen.settling.erasure import ERASED
 
@@ -130,6 +131,11 @@ def failed(db: Session, user: User) -> Rows:
 def mistakes(db: Session, user: User) -> Rows:
     query = settling.open_mistakes(user).outerjoin(Photograph.placement)
     return _rows(query, Mistake.id, Photograph.site_id, Mistake.created_at, study_id=Placement.study_id)
+
+
+def twins(db: Session, user: User) -> Rows:
+    site_id = sa.case((at_sites_of(user, One.site_id), One.site_id), else_=Other.site_id)
+    return _rows(undecided(user), Twins.id, site_id, Twins.created_at, patient_id=One.identifier)
 
 
 def unidentified(db: Session, user: User) -> Rows:

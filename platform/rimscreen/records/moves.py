@@ -29,3 +29,4 @@ class Moves(BaseModel):
     # For a merge: the patient who was kept, and the studies that went to them whole.
     into_patient_id: int | None = None
     study_ids: list[int] = []
+    filled: dict[int, list[str]] = {}  # the columns that each patient gained from a file or a merged record

@@ -16,7 +16,7 @@ from rimscreen.pathway import retakes
 from rimscreen.pathway.placing import lock_studies, placements_in
 from rimscreen.records import register
 from rimscreen.records.moves import Moves
-from rimscreen.records.people import Person, disagreements, fill_in, in_words
+from rimscreen.records.people import Person, disagreements, in_words
 from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.tables.studies import Study
 from rimscreen.records.twins import twins_for, twins_of, undecided
@@ -80,7 +80,7 @@ def merge(db: Session, user: User, patient: Patient, kept: Patient) -> int:
     for study in same_day:
         if study.state != "empty":
             _empty_into(mover, study, register.study_for(db, study.site_id, kept, study.visit_date))
-    fill_in(kept, Person.of(patient))
+    mover.fill_in(kept, Person.of(patient))
     patient.merged_into_id = kept.id
     for twins, third in twins_of(db, patient):
         if twins.parted_at is None and (third := register.surviving(db, third)) != kept:

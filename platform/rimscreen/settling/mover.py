@@ -14,7 +14,7 @@ from rimscreen.pathway.placing import (
     refresh,
     remove,
 )
-from rimscreen.records import follow_ups
+from rimscreen.records import follow_ups, people
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.tables.changes import Change, ChangeKind
 from rimscreen.records.tables.grading import Grade
@@ -32,7 +32,13 @@ class Mover:
     def move(self, photograph_id: int, study: Study, eye: Eye | None, source: EyeSource | None) -> None:
         old = self._lock(photograph_id, study.id)
         self.moves.photographs.append(Move.of(photograph_id, old, study.id))
-        place(self.db, self.user, photograph_id, study.id, eye, source)
+        # A study that only changes its patient is not graded again.
+        if old is None or (old.study_id, old.eye, old.eye_source) != (study.id, eye, source):
+            place(self.db, self.user, photograph_id, study.id, eye, source)
+
+    def fill_in(self, patient: Patient, said: people.Person) -> None:
+        if columns := people.fill_in(patient, said):
+            self.moves.filled[patient.id] = columns
 
     def take_out(self, photograph_id: int) -> None:
         if old := self._lock(photograph_id):

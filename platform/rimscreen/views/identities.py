@@ -86,7 +86,7 @@ def _preview(db: Session, site_id: int, asked: Destination, said: Person, presen
 
 
 def _present(db: Session, present: Patient | None, found: Sequence[Patient], said: Person) -> Preview:
-    cards = _Cards(db, [*found, *([present] if present else [])])
+    cards = Cards(db, [*found, *([present] if present else [])])
     return Preview(
         patient=cards.of(present, Person()) if present else None,
         candidates=[cards.of(one, said) for one in found],
@@ -116,12 +116,12 @@ def present_join(db: Session, overlap: Overlap) -> JoinView:
 def _pairs(db: Session, pairs: Sequence[tuple[int, int]]) -> list[list[PatientCard]]:
     wanted = sa.select(Patient).where(Patient.id.in_([number for ids in pairs for number in ids]))
     patients = {one.id: one for one in db.scalars(wanted.options(joinedload(Patient.site)))}
-    cards = _Cards(db, list(patients.values()))
+    cards = Cards(db, list(patients.values()))
     both = [(patients[one], patients[other]) for one, other in pairs]
     return [[cards.of(one, other), cards.of(other, one)] for one, other in both]
 
 
-class _Cards:
+class Cards:
     def __init__(self, db: Session, patients: Sequence[Patient]) -> None:
         self.visits: dict[int | None, list[tuple[date | None, str]]] = defaultdict(list)
         for patient_id, day, site in db.execute(

@@ -10,13 +10,16 @@ from sqlalchemy.orm import Session, joinedload
 
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.held_pictures import picture_jobs
+from rimscreen.intake.known import Known
 from rimscreen.intake.queries import file_names
 from rimscreen.records.moves import Moves
+from rimscreen.records.register import record_meant, surviving
 from rimscreen.records.studies import studies_by_id
 from rimscreen.records.tables.changes import Change, ChangeKind, Mistake, MistakeKind
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.views.identities import Cards, PatientCard, present_twins
 from rimscreen.views.studies import PatientView
 from rimscreen_models.results import Eye
 
@@ -42,7 +45,7 @@ class HeldView(BaseModel):
     birth_date: date | None
     visit_date: date | None
     eye: Eye | None
-    known: PatientView | None = Field(description="The patient who already has that id.")
+    known: PatientCard | None = Field(description="The patient who already has that id, unless twins do.")
     original: Whereabouts | None = Field(description="Where the same photograph already is.")
     picture: Literal["waiting", "done", "failed"] = Field(description="A worker makes it.")
     picture_fault: str | None
@@ -97,19 +100,21 @@ def whereabouts(db: Session, photograph_ids: Sequence[int]) -> dict[int, Whereab
 
 
 def present_held(db: Session, lines: Sequence[Line]) -> list[HeldView]:
-    sites = {line.site_id for line in lines}
-    same_id = Patient.site_id.in_(sites) & Patient.identifier.in_([line.patient_identifier for line in lines])
-    known = {
-        (one.site_id, one.issuer, one.identifier): one
-        for one in db.scalars(sa.select(Patient).where(same_id))
+    arrivals = {line.id: Arrival.model_validate(line.held) for line in lines}
+    known = Known(db, list(arrivals.values()))
+    meant = {
+        line_id: surviving(db, record)
+        for line_id, said in arrivals.items()
+        if (record := record_meant(db, known.records(said), said.person))
     }
+    cards = Cards(db, list(meant.values()))
     same_bytes = sa.select(Photograph).where(Photograph.sha256.in_([line.sha256 for line in lines]))
     originals = {(one.site_id, one.sha256): one.id for one in db.scalars(same_bytes)}
     places = whereabouts(db, list(originals.values()))
     jobs = picture_jobs(db, [line.id for line in lines])
     views = []
     for line in lines:
-        said, job = Arrival.model_validate(line.held), jobs.get(line.id)
+        said, job = arrivals[line.id], jobs.get(line.id)
         views.append(
             HeldView(
                 id=line.id,
@@ -123,7 +128,7 @@ def present_held(db: Session, lines: Sequence[Line]) -> list[HeldView]:
                 birth_date=said.birth_date,
                 visit_date=said.visit_date,
                 eye=said.eye,
-                known=_patient(known.get((line.site_id, said.issuer, said.patient_identifier or ""))),
+                known=cards.of(meant[line.id], said.person) if line.id in meant else None,
                 original=places.get(originals.get((line.site_id, said.sha256), 0)),
                 picture=job.state if job and job.state != "running" else "waiting",
                 picture_fault=job.reason if job else None,
@@ -193,6 +198,8 @@ def cards_for(db: Session, list_name: str, ids: list[int]) -> Mapping[int, BaseM
     if list_name == "mistakes":
         mistakes = db.scalars(sa.select(Mistake).where(Mistake.id.in_(ids))).all()
         return {view.id: view for view in present_mistakes(db, mistakes)}
+    if list_name == "twins":
+        return {view.id: view for view in present_twins(db, ids)}
     return whereabouts(db, ids) if list_name == "unidentified" else None
 
 

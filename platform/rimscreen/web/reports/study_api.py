@@ -20,7 +20,9 @@ def print_study(study_id: int) -> Response:
     from rimscreen.reports.study_pdf import study_pdf  # slow to import, and most processes never print
 
     programme, db = current.programme(), current.reader()
-    view = present_study(None, current.user(), get_study(db, current.user(), study_id), "printed")
+    view = present_study(
+        None, current.user(), get_study(db, current.user(), study_id, elsewhere=True), "printed"
+    )
     current.record_view("study_report_printed", study_id, final=view.final)
 
     def jpeg_of(photograph_id: int) -> bytes | None:

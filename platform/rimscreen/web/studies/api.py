@@ -25,7 +25,8 @@ class StudyProgress(BaseModel):
 
 
 def view_studies(search: Search) -> StudyList:
-    query = queries.studies_of(current.user()).where(*conditions(search))
+    by_patient = bool((search.patient or "").strip())
+    query = queries.studies_of(current.user(), elsewhere=by_patient).where(*conditions(search))
     page = page_of(current.reader(), query, search, newest_first=True)
     current.record_view("studies_listed", study_ids=[study.id for study in page.rows])
     views = [present_study(None, current.user(), study, "listed") for study in page.rows]
@@ -33,7 +34,7 @@ def view_studies(search: Search) -> StudyList:
 
 
 def view_study(study_id: int) -> StudyView:
-    study = queries.get_study(current.reader(), current.user(), study_id)
+    study = queries.get_study(current.reader(), current.user(), study_id, elsewhere=True)
     current.record_view("study_viewed", study.id)
     return present_study(None, current.user(), study)
 
@@ -69,6 +70,6 @@ def get_study(study_id: int) -> StudyView:
 @requires(may_read_studies)
 def get_progress(study_id: int) -> StudyProgress:
     """Get how far a study's analysis is. It tells nothing of the patient, so polling it is not audited."""
-    study = queries.get_study(current.reader(), current.user(), study_id)
+    study = queries.get_study(current.reader(), current.user(), study_id, elsewhere=True)
     analysed = sum(bool(placement.photograph.analyses) for placement in study.placements)
     return StudyProgress(state=study.state, photographs=len(study.placements), analysed=analysed)

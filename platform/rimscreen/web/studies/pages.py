@@ -48,7 +48,7 @@ def show(study_id: int) -> str:
 @blueprint.get("/photographs/<id:photograph_id>/<any(view, full, thumbnail):size>.jpg")
 @requires(may_read_studies)
 def picture(photograph_id: int, size: PictureSize) -> Response:
-    photograph = studies.get_photograph(current.reader(), current.user(), photograph_id)
+    photograph = studies.get_photograph(current.reader(), current.user(), photograph_id, elsewhere=True)
     _record_picture(photograph)
     response = Response(mimetype="image/jpeg")
     # The browser may keep it, but must ask, and so be checked, each time.
