@@ -358,7 +358,9 @@ class Simulation:
         )
         failed = self.chance(0.0003)
         state, reason = ("failed", "The simulation failed it.") if failed else ("done", None)
-        self.add("jobs", at, photograph_id=photograph_id, state=state, bulk=False, reason=reason)
+        self.add(
+            "jobs", at, kind="analyse", photograph_id=photograph_id, state=state, bulk=False, reason=reason
+        )
         if not failed:
             drifts = (
                 self.plan.planted

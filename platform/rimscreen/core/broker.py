@@ -55,7 +55,7 @@ class Broker:
         self._starting = threading.Lock()
         self._publisher: threading.Thread | None = None
 
-    def wake_workers(self, kind: str = "analyse") -> None:
+    def wake_workers(self, kind: str) -> None:
         """Only the database calls this. It returns at once, and a burst of calls makes few messages."""
         self._tasks.add(task_for(kind))
         self._wanted.set()

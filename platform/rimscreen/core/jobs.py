@@ -43,7 +43,7 @@ class Job(Table):
     crashed: ClassVar[str]  # the reason that a job of this kind is set aside with
     in_spare_time: ClassVar[bool] = False  # such a kind is claimed only while no ordinary job is due
 
-    kind: Mapped[str] = mapped_column(default="analyse")  # it names the task that does it
+    kind: Mapped[str]  # it names the task that does it
     state: Mapped[JobState] = mapped_column(default="waiting")
     bulk: Mapped[bool] = mapped_column(default=False)  # goes after all of its kind that are not
     suspect: Mapped[bool] = mapped_column(default=False)  # was in a crash, so now runs alone

@@ -10,11 +10,12 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import lock, now
+from rimscreen.core.jobs import UNFINISHED
 from rimscreen.grading import referrals
 from rimscreen.grading.rounds import end_waiting, start_rounds
 from rimscreen.pathway import carrying, retakes
 from rimscreen.records.moves import Move, Moves
-from rimscreen.records.tables.analyses import UNFINISHED, Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Change
 from rimscreen.records.tables.intake import Batch
 from rimscreen.records.tables.studies import EyeSource, Photograph, Placement, Round, Study
@@ -76,7 +77,7 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
     locked = Study.id.in_([study.id for study in studies])
 
     awaits_analysis = sa.exists().where(
-        Job.photograph_id == Photograph.id, Job.state.in_(UNFINISHED), Job.holds_study
+        AnalysisJob.photograph_id == Photograph.id, AnalysisJob.state.in_(UNFINISHED), AnalysisJob.holds_study
     ) & ~sa.exists().where(Analysis.photograph_id == Photograph.id)
     placements: dict[int, list[int]] = defaultdict(list)
     photographs: dict[int, set[int]] = defaultdict(set)

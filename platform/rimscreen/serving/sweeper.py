@@ -8,15 +8,16 @@ from collections.abc import Callable
 from sqlalchemy.exc import OperationalError
 
 import rimscreen.follow_up.sweeps
-import rimscreen.reports.sweeps
 import rimscreen.trail.sweeps
 from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.programme import Programme
 from rimscreen.grading import closing
 from rimscreen.intake.batches import sweep_batches
-from rimscreen.pathway import jobs
+from rimscreen.operations import clock
+from rimscreen.pathway import analysis_jobs
 from rimscreen.records.models import keep_version
+from rimscreen.reports import exports
 from rimscreen.settling.erasure import dispose
 
 SECONDS_BETWEEN_SWEEPS = 3
@@ -29,10 +30,10 @@ log = logging.getLogger(__name__)
 
 def steps() -> list[Step]:
     return [
-        lambda programme: jobs.free_expired(programme.database),
-        _wake_workers,
+        lambda programme: analysis_jobs.sweep(programme.database),
+        exports.sweep,
         lambda programme: sweep_batches(programme.database),
-        lambda programme: jobs.release_overdue(programme.database),
+        lambda programme: analysis_jobs.release_overdue(programme.database),
         lambda programme: programme.broker.tidy(),
         lambda programme: programme.objects.tidy(),
         dispose,
@@ -41,7 +42,7 @@ def steps() -> list[Step]:
         submissions.sweep,
         rimscreen.trail.sweeps.sweep,
         rimscreen.follow_up.sweeps.sweep,
-        rimscreen.reports.sweeps.sweep,
+        clock.Watch(),
     ]
 
 
@@ -71,9 +72,3 @@ class Sweeper:
             log.warning("A step of the sweep must wait: %s", outage)
         except Exception:
             log.exception("A step of the sweep failed")
-
-
-def _wake_workers(programme: Programme) -> None:
-    with programme.database.read() as db:
-        if jobs.any_waiting(db):
-            programme.broker.wake_workers()

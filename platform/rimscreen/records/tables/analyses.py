@@ -4,15 +4,12 @@ from typing import Any, Literal
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from rimscreen.core import jobs
 from rimscreen.core.database import Table
-from rimscreen.core.jobs import UNFINISHED
+from rimscreen.core.jobs import Job
 from rimscreen_models.results import Eye
 
-__all__ = ["UNFINISHED", "Analysis", "AnalysisJob", "Job", "Rescore"]
 
-
-class AnalysisJob(jobs.Job):
+class AnalysisJob(Job):
     """A photograph's turn with a worker."""
 
     __mapper_args__ = {"polymorphic_identity": "analyse"}  # noqa: RUF012
@@ -26,10 +23,8 @@ class AnalysisJob(jobs.Job):
 # Partial, or SQLite would use it to find the jobs with no rescore, which is nearly all of them.
 Index(None, AnalysisJob.rescore_id, sqlite_where=text("rescore_id IS NOT NULL"))
 
-Job = AnalysisJob  # for the callers that have yet to take the new name
 
-
-class PictureJob(jobs.Job):
+class PictureJob(Job):
     """A held file is not analysed, so this makes the pictures by which a manager settles it."""
 
     __mapper_args__ = {"polymorphic_identity": "picture"}  # noqa: RUF012

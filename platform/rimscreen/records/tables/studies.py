@@ -6,7 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import Site
 from rimscreen.core.database import Table, partial_index
-from rimscreen.records.tables.analyses import Analysis, Job
+from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.patients import Patient
 from rimscreen_models.results import Eye
 
@@ -44,7 +44,7 @@ class Photograph(Table):
     erased: Mapped[bool] = mapped_column(default=False)
 
     analyses: Mapped[list[Analysis]] = relationship(order_by=Analysis.id)
-    jobs: Mapped[list[Job]] = relationship(order_by=Job.id)
+    jobs: Mapped[list[AnalysisJob]] = relationship(order_by=AnalysisJob.id)
     placement: Mapped["Placement | None"] = relationship(
         primaryjoin="and_(Placement.photograph_id == Photograph.id, Placement.replaced_at.is_(None))",
         viewonly=True,

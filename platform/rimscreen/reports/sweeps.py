@@ -1,3 +1,0 @@
-from rimscreen.reports.exports import sweep
-
-__all__ = ["sweep"]
