@@ -59,7 +59,7 @@ TABLES = (
         "photographs",
     ),
     *("receipt_lines", "placements", "jobs", "analyses", "rounds", "gradings", "reviews", "grades"),
-    *("eye_grades", "decisions", "flags"),
+    *("eye_grades", "decisions", "follow_ups", "flags"),
 )
 
 

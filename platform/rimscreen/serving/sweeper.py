@@ -13,6 +13,7 @@ from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.programme import Programme
 from rimscreen.grading import closing
+from rimscreen.intake import held_pictures
 from rimscreen.intake.batches import sweep_batches
 from rimscreen.operations import clock
 from rimscreen.pathway import analysis_jobs
@@ -32,6 +33,7 @@ def steps() -> list[Step]:
     return [
         lambda programme: analysis_jobs.sweep(programme.database),
         exports.sweep,
+        held_pictures.sweep,
         lambda programme: sweep_batches(programme.database),
         lambda programme: analysis_jobs.release_overdue(programme.database),
         lambda programme: programme.broker.tidy(),
