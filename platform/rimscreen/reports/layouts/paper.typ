@@ -21,7 +21,7 @@
   set par(leading: 0pt, spacing: 0pt)
   set block(spacing: 0pt)
   // A long id may break anywhere, rather than run over its neighbour.
-  show regex("[\p{Latin}\p{Greek}\p{Cyrillic}[:graph:]]{28,}"): it => it.text.clusters().join(box())
+  show regex("[\p{Latin}\p{Greek}\p{Cyrillic}[:graph:]--\-]{28,}"): it => it.text.clusters().join(box())
   // The fonts lack the rarest Chinese characters. Some names have one, and its number tells which.
   show regex("[\u{20000}-\u{3ffff}]"): it => "[U+" + upper(str(it.text.to-unicode(), base: 16)) + "]"
   body
