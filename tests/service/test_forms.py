@@ -123,6 +123,14 @@ def test_a_repeat_of_a_form_whose_server_died_is_not_taken(clinic, admin, monkey
     assert len(clinic.rows(Event, kind="token_added")) == 1
 
 
+def test_stale_settings_are_refused_with_what_has_changed(clinic, admin):
+    stale = Form(admin, "/settings")
+    admin.post("protocol", name="single", deadline_days=3)
+    refusal = notice(stale.send(sample_rate="20"))
+    assert "protocol is now single (it was double); the deadline is now 3 days (it was 7 days)" in refusal
+    assert [admin.get("protocol")[name] for name in ("name", "sample_rate")] == ["single", 0.1]
+
+
 def test_a_search_is_kept_for_its_own_browser_until_an_erasure(clinic, admin):
     add_study(clinic, patient="Quill")
     manager = clinic.user("manager")

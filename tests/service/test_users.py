@@ -13,6 +13,7 @@ from rimscreen.core.problems import Problem
 from rimscreen.records.tables.intake import Batch
 from tests.service.browsing import Form, log_in
 from tests.service.clinic import embedded
+from tests.service.grading import Team, add_study, take
 
 OLD, NEW = "a long password", "a longer password"
 
@@ -149,3 +150,12 @@ def test_guesses_at_the_current_password_are_throttled(clinic, admin):
     for old in ["wrong"] * logins.ATTEMPTS_PER_NAME + [OLD]:
         answer = Form(ann, "/account", "/account/password").send(old_password=old, password=NEW)
     assert "Too many" in answer.text
+
+
+def test_a_disabled_graders_study_goes_to_another(clinic, admin):
+    team = Team(clinic)
+    study_id = add_study(clinic)
+    take(team.first)
+    assert take(team.second) is None
+    Form(admin, f"/users/{team.first.user.id}").send(active=None)
+    assert take(team.second)["study_id"] == study_id

@@ -6,7 +6,8 @@ from sqlalchemy.orm import Session, selectinload
 
 from rimscreen.accounts import tokens
 from rimscreen.accounts.permissions import at_sites_of
-from rimscreen.accounts.tables import Membership, Site, Token, User
+from rimscreen.accounts.tables import Membership, SigningKey, Site, Token, User
+from rimscreen.core.database import lock
 from rimscreen.core.problems import NotFound
 
 
@@ -74,3 +75,8 @@ def is_first_run(db: Session) -> bool:
     """True until an administrator can log in."""
     admins = sa.select(User).where(User.role == "admin", User.active, User.password_hash.is_not(None))
     return not db.scalar(sa.select(admins.exists()))
+
+
+def lock_settings(db: Session) -> None:
+    """Changes to users, sites and settings are few, so each waits for the last, and checks what that left."""
+    lock(db, SigningKey)

@@ -17,7 +17,8 @@ from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.days import between
 from rimscreen.core.entry import Entry
-from rimscreen.core.problems import Conflict, Problem
+from rimscreen.core.lookups import finds
+from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.grading.eligibility import Staff
 from rimscreen.grading.protocols import rules_in_force
 from rimscreen.grading.rounds import start_rounds
@@ -55,8 +56,30 @@ def touched(db: Session, user: User, scope: Scope) -> sa.ColumnElement[bool]:
     return shown_studies(user) & Study.id.in_(analysed.where(between(Analysis.created_at, *days)))
 
 
-def start(db: Session, user: User, scope: Scope) -> LookBack:
-    """Call `feed` after the commit."""
+def look_backs_of(user: User) -> sa.Select[LookBack]:
+    return sa.select(LookBack).where(finds(sa.select(LookBackStudy.id).where(its_studies(user, LookBack.id))))
+
+
+def get_look_back(db: Session, user: User, look_back_id: int) -> LookBack:
+    look_back = db.scalar(look_backs_of(user).where(LookBack.id == look_back_id))
+    if look_back is None:
+        raise NotFound("There is no such look-back.")
+    return look_back
+
+
+def its_studies(user: User, look_back_id: int | sa.SQLColumnExpression[int]) -> sa.ColumnElement[bool]:
+    return (LookBackStudy.look_back_id == look_back_id) & at_sites_of(user, LookBackStudy.site_id)
+
+
+def start(database: Database, user: User, scope: Scope) -> int:
+    """Its first studies go to graders at once, and the sweeper sends the rest."""
+    with database.write() as db:
+        look_back = _add(db, user, scope)
+    feed(database, seconds=0.2)
+    return look_back.id
+
+
+def _add(db: Session, user: User, scope: Scope) -> LookBack:
     which = touched(db, user, scope)
     barred_id = get_user(db, scope.grader).id if scope.grader else None
     asked = {
@@ -110,9 +133,9 @@ def _unstaffed_sites(db: Session, which: sa.ColumnElement[bool], barred_id: int 
     return unstaffed
 
 
-def stop(db: Session, user: User, look_back: LookBack) -> None:
+def stop(db: Session, user: User, look_back_id: int) -> None:
     """The studies that graders already have are still graded."""
-    lock(db, LookBack, LookBack.id == look_back.id)
+    (look_back,) = lock(db, LookBack, LookBack.id == get_look_back(db, user, look_back_id).id)
     theirs = _held_back(look_back) & at_sites_of(user, LookBackStudy.site_id)
     count = db.connection().execute(sa.update(LookBackStudy).where(theirs).values(state="dropped")).rowcount
     if count:

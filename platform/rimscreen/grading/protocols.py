@@ -5,8 +5,11 @@ from pydantic import Field
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
+from rimscreen.accounts.queries import lock_settings
 from rimscreen.accounts.tables import User
 from rimscreen.core.entry import Entry
+from rimscreen.core.formats import counted
+from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.grading.closing import close_singly_graded
 from rimscreen.records.tables.grading import Grading, Protocol, ProtocolName
 
@@ -22,6 +25,26 @@ class Rules(Entry):
 def rules_in_force(db: Session) -> Rules:
     latest = db.scalar(sa.select(Protocol).order_by(Protocol.id.desc()).limit(1))
     return Rules.model_validate(latest, from_attributes=True) if latest else Rules()
+
+
+def rule_facts(rules: Rules) -> Facts:
+    return {
+        "the protocol": rules.name,
+        "the quality sample": f"{100 * rules.sample_rate:g}%",
+        "triage's risk limit": f"{100 * rules.triage_risk:g}%",
+        "the deadline": counted(rules.deadline_days, "day"),
+        "the model's answer": "shown from the start" if rules.model_first else "masked",
+    }
+
+
+def adjust_rules(db: Session, user: User, asked: Rules, seen: Facts | None = None) -> Rules:
+    """Those that are left out stay as they are."""
+    lock_settings(db)
+    in_force = rules_in_force(db)
+    require_unchanged(seen, rule_facts(in_force))
+    rules = in_force.model_copy(update=asked.model_dump(exclude_unset=True))
+    change_rules(db, user, rules)
+    return rules
 
 
 def change_rules(db: Session, user: User, rules: Rules) -> None:

@@ -1,11 +1,18 @@
 import sqlalchemy as sa
+from pydantic import Field
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
+from rimscreen.core.database import MAX_ID
+from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Conflict
 from rimscreen.operations.queries import FAILED
 from rimscreen.pathway import analysis_jobs
 from rimscreen.records.tables.analyses import AnalysisJob
+
+
+class Retry(Entry):
+    job_id: int | None = Field(None, ge=1, le=MAX_ID, description="Without it, every failed job.")
 
 
 def retry_failed(db: Session, user: User, job_id: int | None) -> int:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from rimscreen.audit.tables import Event
 from rimscreen.core.paging import Paging
 from rimscreen.operations.heartbeats import is_live
+from rimscreen.operations.readiness import Findings
 from rimscreen.operations.tables import Worker
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.studies import Photograph
@@ -50,6 +51,31 @@ class FailedJob(BaseModel, from_attributes=True):
     reason: str | None
 
 
+class Status(BaseModel):
+    workers: list[WorkerView]
+    queue: QueueView
+    faults: dict[str, str | None] = Field(description="For each part, why it cannot be used.")
+    model: str = Field(description="The web process's. Workers should have the same.")
+    last_analysis_at: datetime | None
+    last_backup_at: datetime | None
+
+
+class FailedJobs(BaseModel):
+    jobs: list[FailedJob]
+    next: int | None
+
+
+def status(db: Session, findings: Findings, model: str) -> Status:
+    return Status(
+        workers=workers(db),
+        queue=queue(db),
+        faults=findings.faults,
+        model=model,
+        last_analysis_at=last_analysis_at(db),
+        last_backup_at=last_backup_at(db),
+    )
+
+
 def queue(db: Session) -> QueueView:
     def count(which: sa.ColumnElement[bool]) -> int:
         return db.scalars(sa.select(sa.func.count()).select_from(AnalysisJob).where(which)).one()
@@ -74,7 +100,7 @@ def workers(db: Session) -> list[WorkerView]:
     return [WorkerView(**vars(worker), started_at=worker.created_at, live=live) for worker, live in rows]
 
 
-def failed_jobs(db: Session, paging: Paging) -> tuple[list[FailedJob], int | None]:
+def failed_jobs(db: Session, paging: Paging) -> FailedJobs:
     """Newest first. The sum in the order keeps a database from walking back through every job."""
     found = db.execute(
         sa.select(
@@ -91,7 +117,7 @@ def failed_jobs(db: Session, paging: Paging) -> tuple[list[FailedJob], int | Non
         .limit(paging.limit + 1)
     ).all()
     jobs = [FailedJob.model_validate(row) for row in found[: paging.limit]]
-    return jobs, jobs[-1].id if len(found) > len(jobs) else None
+    return FailedJobs(jobs=jobs, next=jobs[-1].id if len(found) > len(jobs) else None)
 
 
 def analyses_made(db: Session) -> int:

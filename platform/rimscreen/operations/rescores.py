@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 import sqlalchemy as sa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
 from rimscreen.accounts.permissions import may_administer
 from rimscreen.accounts.tables import User
 from rimscreen.core import jobs
+from rimscreen.core.database import MAX_ID
+from rimscreen.core.days import check_order
+from rimscreen.core.entry import Entry
 from rimscreen.core.jobs import UNFINISHED
+from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.intake.queries import get_batch, photographs_of
 from rimscreen.pathway import analysis_jobs
@@ -37,13 +41,22 @@ class RescoreView(BaseModel, from_attributes=True):
     seconds_left: int | None = None
 
 
-def start(
-    db: Session, user: User, model: str, batch_id: int | None, first_date: date | None, last_date: date | None
-) -> Rescore:
+class NewRescore(Entry):
+    batch_id: int | None = Field(None, ge=1, le=MAX_ID)
+    first_date: date | None = Field(None, description="Of the visits.")
+    last_date: date | None = None
+
+
+class RescoreList(BaseModel):
+    rescores: list[RescoreView]
+    next: int | None
+
+
+def start(db: Session, user: User, model: str, new: NewRescore) -> RescoreView:
+    batch_id, first_date, last_date = new.batch_id, new.first_date, new.last_date
     if not (batch_id or (first_date and last_date)):
         raise Problem("Give a batch, or the first and last visit dates.")
-    if first_date and last_date and first_date > last_date:
-        raise Problem("The first date is after the last.")
+    check_order(first_date, last_date)
     its_analyses = sa.exists().where(Analysis.photograph_id == Placement.photograph_id)
     chosen = [shown_studies(user), Placement.replaced_at.is_(None), its_analyses]
     chosen.append(~its_analyses.where(Analysis.model == model))
@@ -75,7 +88,7 @@ def start(
     if not count:
         raise Conflict(f"No photograph there awaits the model {model}. Set RIMSCREEN_MODEL to use another.")
     record(db, user, "rescore_started", rescore_id=rescore.id, model=model, photographs=count)
-    return rescore
+    return _present(db, [rescore])[0]
 
 
 def cancel(db: Session, user: User, rescore_id: int) -> None:
@@ -99,7 +112,16 @@ def get_rescore(db: Session, user: User, rescore_id: int) -> Rescore:
     return rescore
 
 
-def present(db: Session, rescores: Sequence[Rescore]) -> list[RescoreView]:
+def view_rescores(db: Session, user: User, paging: Paging) -> RescoreList:
+    page = page_of(db, rescores_of(user), paging, newest_first=True)
+    return RescoreList(rescores=_present(db, page.rows), next=page.next)
+
+
+def view_rescore(db: Session, user: User, rescore_id: int) -> RescoreView:
+    return _present(db, [get_rescore(db, user, rescore_id)])[0]
+
+
+def _present(db: Session, rescores: Sequence[Rescore]) -> list[RescoreView]:
     counts: dict[int | None, Counter[str]] = defaultdict(Counter)
     reasons = {}
     alike = AnalysisJob.rescore_id, AnalysisJob.state, AnalysisJob.cancelled, AnalysisJob.reason

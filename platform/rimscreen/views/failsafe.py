@@ -1,6 +1,6 @@
 """The lists as one user sees them. They show no score and no open round's grade."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -10,15 +10,18 @@ from sqlalchemy.orm import Session, selectinload
 
 from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import Site, User
+from rimscreen.audit.tables import EventKind
 from rimscreen.core.database import now
+from rimscreen.core.programme import Programme
 from rimscreen.follow_up import dismissals
-from rimscreen.follow_up.lists import FOLLOW_UP, List, get_list, lists_of
+from rimscreen.follow_up.lists import FOLLOW_UP, LISTS, List, get_list, lists_of
 from rimscreen.records.studies import studies_by_id
 from rimscreen.records.tables.decisions import Decision, ReferralReason
 from rimscreen.records.tables.follow_up import FollowUp, Priority
 from rimscreen.records.tables.studies import EYES
 from rimscreen.views.failsafe_words import EXCUSES
 from rimscreen.views.grading_words import REASONS, REFERRAL_REASONS
+from rimscreen.views.shown import note_view, showing
 
 EPOCH, TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
@@ -81,6 +84,28 @@ def present_summaries(db: Session, user: User, site: str | None) -> list[Summary
             Summary(name=name, title=the_list.title, count=count, overdue=overdue, oldest=oldest)
         )
     return summaries
+
+
+def view_list(
+    programme: Programme, user: User, name: str, window: Window, kind: EventKind = "failsafe_listed"
+) -> ListView:
+    with showing(programme, user) as db:
+        view = present_list(db, user, name, window)
+        named = LISTS[name].named(view.rows)
+        if any(named.values()):
+            note_view(db, kind, None, list=name, **named)
+        return view
+
+
+def export_list(programme: Programme, user: User, name: str, site: str | None) -> Iterator[list[RowView]]:
+    """All of it, a page at a time."""
+    window = Window(site=site, limit=1000)
+    while True:
+        view = view_list(programme, user, name, window, "failsafe_exported")
+        yield view.rows
+        if view.next is None:
+            return
+        window.after = view.next
 
 
 def present_list(db: Session, user: User, name: str, window: Window) -> ListView:

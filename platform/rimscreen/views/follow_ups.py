@@ -6,8 +6,11 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session, contains_eager
 
+from rimscreen.accounts.tables import User
+from rimscreen.core.programme import Programme
 from rimscreen.follow_up import steps
 from rimscreen.records import follow_ups
+from rimscreen.records.studies import get_study
 from rimscreen.records.tables.decisions import ReferralReason
 from rimscreen.records.tables.follow_up import (
     Closure,
@@ -18,7 +21,8 @@ from rimscreen.records.tables.follow_up import (
     Step,
     Track,
 )
-from rimscreen.views.studies import StudyView
+from rimscreen.views.shown import note_view, showing
+from rimscreen.views.studies import StudyView, present_study
 
 
 class StepView(BaseModel):
@@ -40,6 +44,13 @@ class FollowUpView(BaseModel):
     to_tell: bool = Field(description="A referral was withdrawn, and the eye clinic has not been told.")
     next_steps: list[tuple[Track, Step]]
     steps: list[StepView] = Field(default_factory=list)
+
+
+def view_follow_up(programme: Programme, user: User, study_id: int) -> FollowUpView:
+    with showing(programme, user) as db:
+        study = get_study(db, user, study_id)
+        note_view(db, "study_viewed", study.id)
+        return present_follow_up(db, present_study(None, user, study))
 
 
 def present_follow_up(db: Session, study: StudyView) -> FollowUpView:

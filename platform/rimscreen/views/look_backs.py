@@ -7,18 +7,20 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import at_sites_of
+from rimscreen.accounts.queries import colleagues_of
 from rimscreen.accounts.tables import User
-from rimscreen.core.lookups import finds
 from rimscreen.core.paging import Paging, page_of
-from rimscreen.core.problems import NotFound
-from rimscreen.follow_up.look_backs import Scope, touched
+from rimscreen.core.programme import Programme
+from rimscreen.follow_up.look_backs import Scope, get_look_back, its_studies, look_backs_of, touched
 from rimscreen.records.studies import studies_by_id
+from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.follow_up import LookBack, LookBackStudy
-from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.grading import Grade, Grading
 from rimscreen.records.tables.studies import Outcome, Study
+from rimscreen.views.shown import note_view, showing
 
 
-class Preview(BaseModel):
+class LookBackPreview(BaseModel):
     studies: int
     outcomes: dict[Outcome, int] = Field(description="As they are now. The other studies have none yet.")
 
@@ -61,30 +63,47 @@ class ChangedStudies(BaseModel):
     next: int | None
 
 
-def look_backs_of(user: User) -> sa.Select[LookBack]:
-    return sa.select(LookBack).where(finds(sa.select(LookBackStudy.id).where(_its_own(user, LookBack.id))))
+class LookBackList(BaseModel):
+    look_backs: list[LookBackView]
+    next: int | None
 
 
-def get_look_back(db: Session, user: User, look_back_id: int) -> LookBack:
-    look_back = db.scalar(look_backs_of(user).where(LookBack.id == look_back_id))
-    if look_back is None:
-        raise NotFound("There is no such look-back.")
-    return look_back
+def choices(db: Session, user: User) -> tuple[list[str], list[str]]:
+    """The graders and the model versions that can be looked back at."""
+    graders = colleagues_of(user).where(sa.exists().where(Grade.grader_id == User.id))
+    return [one.name for one in db.scalars(graders)], sorted(db.scalars(sa.select(Analysis.model).distinct()))
 
 
-def present_preview(db: Session, user: User, scope: Scope) -> Preview:
+def view_look_backs(db: Session, user: User, paging: Paging) -> LookBackList:
+    page = page_of(db, look_backs_of(user), paging, newest_first=True)
+    return LookBackList(look_backs=[_present(db, user, one) for one in page.rows], next=page.next)
+
+
+def view_look_back(db: Session, user: User, look_back_id: int) -> LookBackView:
+    return _present(db, user, get_look_back(db, user, look_back_id))
+
+
+def view_changed(programme: Programme, user: User, look_back_id: int, paging: Paging) -> ChangedStudies:
+    with showing(programme, user) as db:
+        changed = _changed(db, user, get_look_back(db, user, look_back_id), paging)
+        if study_ids := [study.study_id for study in changed.studies]:
+            note_view(db, "look_back_viewed", look_back_id=look_back_id, study_ids=study_ids)
+        return changed
+
+
+def present_preview(db: Session, user: User, scope: Scope) -> LookBackPreview:
     by_outcome = sa.select(Study.outcome, sa.func.count()).group_by(Study.outcome)
     counts = db.execute(by_outcome.where(touched(db, user, scope))).all()
-    return Preview(
+    return LookBackPreview(
         studies=sum(n for _, n in counts), outcomes={outcome: n for outcome, n in counts if outcome}
     )
 
 
-def present_look_back(db: Session, user: User, look_back: LookBack) -> LookBackView:
+def _present(db: Session, user: User, look_back: LookBack) -> LookBackView:
     kinds = LookBackStudy.state, LookBackStudy.before, LookBackStudy.after
     counts = db.execute(
         sa.select(*kinds, sa.func.count())
-        .where(_its_own(user, look_back.id))
+        .where(its_studies(user, look_back.id))
         .group_by(*kinds)
         .order_by(*kinds)
     ).all()
@@ -108,9 +127,9 @@ def present_look_back(db: Session, user: User, look_back: LookBack) -> LookBackV
     )
 
 
-def present_changed(db: Session, user: User, look_back: LookBack, paging: Paging) -> ChangedStudies:
+def _changed(db: Session, user: User, look_back: LookBack, paging: Paging) -> ChangedStudies:
     differ = LookBackStudy.after.is_not(None) & LookBackStudy.after.is_distinct_from(LookBackStudy.before)
-    query = sa.select(LookBackStudy).where(_its_own(user, look_back.id), differ)
+    query = sa.select(LookBackStudy).where(its_studies(user, look_back.id), differ)
     page = page_of(db, query, paging, newest_first=False)
     studies = studies_by_id(db, [row.study_id for row in page.rows])
     views = []
@@ -128,7 +147,3 @@ def present_changed(db: Session, user: User, look_back: LookBack, paging: Paging
             )
         )
     return ChangedStudies(studies=views, next=page.next)
-
-
-def _its_own(user: User, look_back_id: int | sa.SQLColumnExpression[int]) -> sa.ColumnElement[bool]:
-    return (LookBackStudy.look_back_id == look_back_id) & at_sites_of(user, LookBackStudy.site_id)

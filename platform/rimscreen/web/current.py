@@ -10,6 +10,9 @@ from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.core.programme import Programme
+from rimscreen.operations.readiness import Findings, Readiness
+
+SECONDS_FOR_A_PROBE = 2
 
 
 def programme() -> Programme:
@@ -25,6 +28,10 @@ def reader() -> Session:
 
 def transaction() -> AbstractContextManager[Session]:
     return programme().database.write()
+
+
+def findings() -> Findings:
+    return cast(Readiness, current_app.extensions["readiness"]).look(SECONDS_FOR_A_PROBE)
 
 
 def user() -> User:

@@ -6,6 +6,7 @@ from flask.typing import ResponseReturnValue
 
 from rimscreen.accounts import actions, logins, queries
 from rimscreen.accounts.permissions import any_user, may_administer
+from rimscreen.grading import staffing
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 
@@ -79,7 +80,7 @@ def user(user_id: int) -> str:
 def change_user(user_id: int) -> ResponseReturnValue:
     role, sites, active = request.form["role"], request.form.getlist("sites"), "active" in request.form
     with current.transaction() as db:
-        user = actions.change_user(db, current.user(), user_id, role, sites, active, forms.seen())
+        user = staffing.change_user(db, current.user(), user_id, role, sites, active, forms.seen())
     return forms.done(f"Saved {user.name}.", url_for(".users"))
 
 

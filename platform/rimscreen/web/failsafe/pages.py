@@ -9,9 +9,12 @@ from rimscreen.accounts.queries import sites_of
 from rimscreen.core.database import now
 from rimscreen.core.formats import counted
 from rimscreen.core.problems import Problem
+from rimscreen.follow_up import dismissals, remedies, steps
 from rimscreen.follow_up.dismissals import Dismissed, Ticked
 from rimscreen.follow_up.lists import LISTS
 from rimscreen.follow_up.steps import NewStep
+from rimscreen.grading import leases
+from rimscreen.grading.queries import lock_study
 from rimscreen.records.tables.follow_up import Track
 from rimscreen.views import failsafe, failsafe_words
 from rimscreen.views.failsafe import AtSite, Window
@@ -20,9 +23,9 @@ from rimscreen.views.settling import cards_for
 from rimscreen.views.studies import StudyView
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.failsafe import api
+from rimscreen.web.failsafe import DISMISSIBLE, NAME
 
-blueprint = forms.answering(APIBlueprint("failsafe", __name__, enable_openapi=False))
+blueprint = APIBlueprint("failsafe", __name__, enable_openapi=False)
 blueprint.add_app_template_global(lambda: failsafe_words, "failsafe_words")
 
 
@@ -53,11 +56,11 @@ def index(at: AtSite) -> str:
     )
 
 
-@blueprint.get(f"/failsafe/{api.NAME}")
+@blueprint.get(f"/failsafe/{NAME}")
 @blueprint.input(Window, location="query", arg_name="window")
 @requires(may_oversee_queue)
 def show(name: str, window: Window) -> str:
-    view = api.view_list(name, window)
+    view = failsafe.view_list(current.programme(), current.user(), name, window)
     cards = None if window.dismissed else cards_for(current.reader(), name, [row.id for row in view.rows])
     return render_template(
         "failsafe/list.html" if cards is None else f"patients/{name}.html",
@@ -70,19 +73,21 @@ def show(name: str, window: Window) -> str:
     )
 
 
-@blueprint.post(f"/failsafe/{api.DISMISSIBLE}/dismiss")
+@blueprint.post(f"/failsafe/{DISMISSIBLE}/dismiss")
 @requires(may_settle_identities)
 def dismiss(name: str) -> ResponseReturnValue:
     asked = forms.read(Dismissed, ids=_ticked())
-    api.dismiss(name, asked)
+    with current.transaction() as db:
+        dismissals.dismiss(db, current.user(), name, asked)
     return forms.done(f"Dismissed {counted(len(asked.ids), 'row')}. You can put them back under Dismissed.")
 
 
-@blueprint.post(f"/failsafe/{api.DISMISSIBLE}/restore")
+@blueprint.post(f"/failsafe/{DISMISSIBLE}/restore")
 @requires(may_settle_identities)
 def restore(name: str) -> ResponseReturnValue:
     asked = forms.read(Ticked, ids=_ticked())
-    api.restore(name, asked)
+    with current.transaction() as db:
+        dismissals.restore(db, current.user(), name, asked)
     return forms.done(f"Put {counted(len(asked.ids), 'row')} back on the list.")
 
 
@@ -90,21 +95,24 @@ def restore(name: str) -> ResponseReturnValue:
 @requires(may_oversee_queue)
 def take_step(study_id: int, track: Track) -> ResponseReturnValue:
     new = forms.read(NewStep)
-    api.take_step(study_id, track, new)
+    with current.transaction() as db:
+        steps.take_step(db, current.user(), study_id, track, new)
     return forms.done(f"The {track} of study {study_id} is marked as {new.step}.")
 
 
 @blueprint.post("/studies/<id:study_id>/put-first")
 @requires(may_oversee_queue)
 def put_first(study_id: int) -> ResponseReturnValue:
-    api.put_first(study_id)
+    with current.transaction() as db:
+        leases.put_first(db, current.user(), lock_study(db, current.user(), study_id))
     return forms.done(f"Study {study_id} is at the front of the queue.")
 
 
 @blueprint.post("/photographs/<id:photograph_id>/retry")
 @requires(may_settle_identities)
 def retry(photograph_id: int) -> ResponseReturnValue:
-    api.retry(photograph_id)
+    with current.transaction() as db:
+        remedies.retry_analysis(db, current.user(), photograph_id)
     return forms.done("The photograph is queued again.")
 
 

@@ -19,7 +19,7 @@ from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 from rimscreen_models.limits import MAX_BYTES
 
-blueprint = forms.answering(APIBlueprint("intake", __name__, enable_openapi=False))
+blueprint = APIBlueprint("intake", __name__, enable_openapi=False)
 
 
 @blueprint.app_template_filter()

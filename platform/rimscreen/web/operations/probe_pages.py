@@ -1,32 +1,24 @@
 """What load balancers and Prometheus ask for."""
 
 import hmac
-from typing import cast
 
 from apiflask import APIBlueprint
-from flask import Response, current_app, request
+from flask import Response, request
 from prometheus_client import generate_latest
 
 from rimscreen.core.problems import NotFound
 from rimscreen.operations.metrics import Metrics
-from rimscreen.operations.readiness import Findings, Readiness
 from rimscreen.web import current
 from rimscreen.web.access import public
 
-SECONDS_TO_ANSWER = 2
-
 blueprint = APIBlueprint("probes", __name__, enable_openapi=False)
-
-
-def findings() -> Findings:
-    return cast(Readiness, current_app.extensions["readiness"]).look(SECONDS_TO_ANSWER)
 
 
 @blueprint.get("/readyz")
 @public
 def ready() -> tuple[dict[str, object], int]:
     """It gives no reasons, since they name hosts and anyone may ask."""
-    found = findings()
+    found = current.findings()
     parts = {part: "out" if fault else "ok" for part, fault in found.faults.items()}
     return {"status": "ok" if found.ready else "out", "parts": parts}, 200 if found.ready else 503
 
@@ -41,5 +33,5 @@ def metrics() -> Response:
     sent = request.headers.get("Authorization", "")
     if not hmac.compare_digest(sent.encode(), f"Bearer {token.get_secret_value()}".encode()):
         return Response("Send the metrics token.\n", 401, {"WWW-Authenticate": "Bearer"}, "text/plain")
-    text = generate_latest(Metrics(findings(), current.reader()))
+    text = generate_latest(Metrics(current.findings(), current.reader()))
     return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")

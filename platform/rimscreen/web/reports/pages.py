@@ -15,7 +15,7 @@ from rimscreen.web.access import requires
 from rimscreen.web.reports import KINDS
 from rimscreen.web.reports.study_api import print_study
 
-blueprint = forms.answering(APIBlueprint("reports", __name__, enable_openapi=False))
+blueprint = APIBlueprint("reports", __name__, enable_openapi=False)
 blueprint.add_app_template_global(plot)
 blueprint.add_app_template_global(document.shown, "cell_value")
 blueprint.add_app_template_global(document.interval, "cell_interval")

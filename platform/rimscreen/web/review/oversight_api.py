@@ -78,9 +78,7 @@ def get_protocol() -> Rules:
 def change_protocol(rules: Rules) -> Rules:
     """Change the settings for grading. Those that you leave out stay as they are."""
     with current.transaction() as db:
-        changed = protocols.rules_in_force(db).model_copy(update=rules.model_dump(exclude_unset=True))
-        protocols.change_rules(db, current.user(), changed)
-    return changed
+        return protocols.adjust_rules(db, current.user(), rules)
 
 
 @blueprint.get("/corrections.zip")

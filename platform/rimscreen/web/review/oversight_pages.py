@@ -11,7 +11,7 @@ from rimscreen.records.tables.studies import EYES
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 
-blueprint = forms.answering(APIBlueprint("oversight", __name__, enable_openapi=False))
+blueprint = APIBlueprint("oversight", __name__, enable_openapi=False)
 
 
 @blueprint.post("/flags/<id:flag_id>/open")
@@ -45,7 +45,8 @@ def amend(study_id: int) -> ResponseReturnValue:
 @blueprint.get("/settings")
 @requires(may_administer)
 def settings() -> str:
-    return render_template("review/settings.html", rules=protocols.rules_in_force(current.reader()))
+    rules = protocols.rules_in_force(current.reader())
+    return render_template("review/settings.html", rules=rules, seen=protocols.rule_facts(rules))
 
 
 @blueprint.post("/settings")
@@ -58,5 +59,5 @@ def change_settings() -> ResponseReturnValue:
     }
     rules = forms.read(protocols.Rules, **shares, model_first="model_first" in form)
     with current.transaction() as db:
-        protocols.change_rules(db, current.user(), rules)
+        protocols.adjust_rules(db, current.user(), rules, forms.seen())
     return forms.done("The settings are saved.", url_for(".settings"))
