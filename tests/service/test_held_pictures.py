@@ -52,7 +52,6 @@ def test_a_held_file_that_cannot_be_decoded_says_why(clinic, admin):
 @embedded
 def test_in_a_browser_the_list_shows_it(clinic, admin, installation, page):
     given_a_held_file(admin)
-    held_pictures.sweep(clinic.programme)
     installation.serve()
     eventually(lambda: [job.state for job in clinic.rows(PictureJob)] == ["done"])
     log_in(page, installation, admin, "/failsafe/held")

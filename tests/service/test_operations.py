@@ -19,8 +19,8 @@ from rimscreen.operations import readiness
 from rimscreen.operations.heartbeats import Heartbeat
 from rimscreen.operations.tables import Worker
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
+from rimscreen.web import current
 from rimscreen.web.app import create_app
-from rimscreen.web.operations import probe_pages
 from tests.service.clinic import embedded
 from tests.service.family import family
 from tests.service.photographs import fundus
@@ -37,7 +37,7 @@ def settings(settings):
 
 @pytest.fixture(autouse=True)
 def patient_probes(monkeypatch):
-    monkeypatch.setattr(probe_pages, "SECONDS_TO_ANSWER", PATIENCE)
+    monkeypatch.setattr(current, "SECONDS_FOR_A_PROBE", PATIENCE)
 
 
 def scrape(app):
@@ -98,7 +98,7 @@ def test_it_is_not_ready_without_its_folder_and_only_an_admin_learns_why(clinic,
     [("postgres", 503, {"database", "schema"}), ("minio", 503, {"objects"}), ("redis", 200, {"broker"})],
 )
 def test_a_frozen_service_holds_up_no_probe(clinic, services, monkeypatch, name, status, parts):
-    monkeypatch.setattr(probe_pages, "SECONDS_TO_ANSWER", 1)
+    monkeypatch.setattr(current, "SECONDS_FOR_A_PROBE", 1)
     eventually(lambda: out(clinic) == (200, set()))
     frozen = family(getattr(services, name).process.pid)
     try:

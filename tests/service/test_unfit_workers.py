@@ -9,7 +9,7 @@ import pytest
 
 from rimscreen.core.keys import original_key
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
-from rimscreen.web.operations import probe_pages
+from rimscreen.web import current
 from rimscreen_models.bundle import SHIPPED
 from tests.needs import lacking
 from tests.service.clinic import embedded
@@ -19,7 +19,7 @@ from tests.service.servers import PATIENCE, eventually
 
 @pytest.fixture(autouse=True)
 def patient_probes(monkeypatch):
-    monkeypatch.setattr(probe_pages, "SECONDS_TO_ANSWER", PATIENCE)
+    monkeypatch.setattr(current, "SECONDS_FOR_A_PROBE", PATIENCE)
 
 
 def stalled(admin):
