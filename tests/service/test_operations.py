@@ -17,7 +17,7 @@ from rimscreen.core.database import now
 from rimscreen.core.programme import Programme
 from rimscreen.operations import readiness
 from rimscreen.operations.heartbeats import Heartbeat
-from rimscreen.operations.tables import Worker
+from rimscreen.operations.tables import WorkerPool
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.web import current
 from rimscreen.web.app import create_app
@@ -135,7 +135,7 @@ def test_every_web_process_gives_the_same_metrics(clinic, admin, tmp_path):
     set_job(clinic, 5, state="running")
     set_job(clinic, 6, cancelled=False)
     beat(clinic, 8)
-    clinic.set(Worker, seen_at=now() - timedelta(minutes=1))
+    clinic.set(WorkerPool, seen_at=now() - timedelta(minutes=1))
     beat(clinic, 3)
     assert scrape(clinic.app)["last_backup_timestamp_seconds"] == 0
     back_up(clinic.programme, tmp_path / "backup")
@@ -208,10 +208,10 @@ def test_a_worker_is_seen_from_its_start_to_its_stop(installation, clinic, admin
         return installation.run("health", "--worker", check=False).returncode == 0
 
     beat(clinic, 1)
-    clinic.set(Worker, seen_at=now() - timedelta(hours=1))
+    clinic.set(WorkerPool, seen_at=now() - timedelta(hours=1))
     assert not healthy()
     assert "Silent" in admin.page("/workers")
-    clinic.set(Worker, seen_at=now() - timedelta(days=2))
+    clinic.set(WorkerPool, seen_at=now() - timedelta(days=2))
 
     process = installation.start("worker", "--jobs", 1)
     upload(admin, 1)
@@ -223,4 +223,4 @@ def test_a_worker_is_seen_from_its_start_to_its_stop(installation, clinic, admin
 
     process.terminate()
     process.wait()
-    assert clinic.rows(Worker) == []
+    assert clinic.rows(WorkerPool) == []

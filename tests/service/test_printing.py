@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rimscreen.reports.document import Finding, Report
+from rimscreen.reports.document import Report, ReportFinding
 from rimscreen.reports.printing import HERE, print_pdf, typed
 from rimscreen.reports.report_pdf import report_pdf
 from rimscreen.reports.study_pictures import whole
@@ -48,7 +48,7 @@ NAMES = {
 
 def printed(words):
     """In a report that has nothing else."""
-    finding = Finding(tone="neutral", text=words)
+    finding = ReportFinding(tone="neutral", text=words)
     return report_pdf(Report(kind="model", title="Title", scope=[], findings=[finding], issue="Issued"))
 
 

@@ -22,9 +22,9 @@ from rimscreen.backups.folder import (
     AUDIT,
     CATALOGUE,
     BackupFolder,
-    Entry,
-    Manifest,
-    Mark,
+    BackupManifest,
+    EventMark,
+    StoredObject,
     digest_of,
     entries_so_far,
     private,
@@ -45,7 +45,7 @@ NOT_LISTED = (f"{AUDIT}/", "exports/")  # an export expires within a day, and ca
 
 @dataclass(frozen=True)
 class Made:
-    manifest: Manifest
+    manifest: BackupManifest
     copied: int
     removed: int
     lost: list[str]  # originals that neither the store nor the backup has whole
@@ -111,7 +111,7 @@ class Pass:
         self.lost: list[str] = []
         self.overtaken = False  # by an erasure: the snapshot has the patient, but the store has not
 
-    def run(self) -> Manifest:
+    def run(self) -> BackupManifest:
         trail = [self.folder.add(key, self.objects.chunks(key)) for key in self.objects.keys(AUDIT)]
         with rows.snapshot_of(self.database) as snapshot:
             revision = schema.revision_at(snapshot)
@@ -126,11 +126,11 @@ class Pass:
                 catalogue.write(entry.model_dump_json() + "\n")
                 self.inventory.keep(entry)
                 objects, size = objects + 1, size + entry.size
-        return Manifest(
+        return BackupManifest(
             rimscreen=version("rimscreen"),
             revision=str(revision),
             made_at=self.made_at,
-            last_event=Mark(**last_event) if last_event else None,
+            last_event=EventMark(**last_event) if last_event else None,
             snapshot=self.files.name,
             files={path.name: digest_of(path) for path in sorted(self.files.iterdir())},
             rows=counts,
@@ -152,7 +152,7 @@ class Pass:
                 removed += 1
         return removed
 
-    def _copy_objects(self) -> Iterator[Entry]:
+    def _copy_objects(self) -> Iterator[StoredObject]:
         self.inventory.add_keys(key for key in self.objects.keys("") if not key.startswith(NOT_LISTED))
         for earlier in sorted(self.folder.snapshots.iterdir()):
             self.inventory.add_earlier(entries_so_far(earlier))
@@ -169,7 +169,7 @@ class Pass:
                         self.overtaken = True
                 yield wanted.required  # listed all the same, so that no restore passes over it
 
-    def _fetch(self, wanted: Wanted) -> tuple[Wanted, Entry | None]:
+    def _fetch(self, wanted: Wanted) -> tuple[Wanted, StoredObject | None]:
         if wanted.earlier and not self.folder.fault_in(wanted.earlier, by_size_alone=not self.recheck):
             return wanted, wanted.earlier
         try:

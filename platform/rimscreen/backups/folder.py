@@ -27,7 +27,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Key = Annotated[str, Field(pattern=r"^[^/.][^/]*(/[^/.][^/]*)*$")]
 
 
-class Entry(BaseModel):
+class StoredObject(BaseModel):
     """One object's line in the catalogue."""
 
     key: Key
@@ -35,19 +35,19 @@ class Entry(BaseModel):
     size: int
 
 
-class Mark(BaseModel):
+class EventMark(BaseModel):
     """An audit event. Only the installation that made a backup, or one restored from it, has its last."""
 
     id: int
     created_at: datetime
 
 
-class Manifest(BaseModel):
+class BackupManifest(BaseModel):
     format: int = FORMAT
     rimscreen: str
     revision: str
     made_at: datetime
-    last_event: Mark | None
+    last_event: EventMark | None
     snapshot: Name
     files: dict[Name, Digest]
     rows: dict[Name, int]
@@ -74,7 +74,7 @@ class BackupFolder:
                 yield
 
     @contextmanager
-    def reading(self) -> Iterator[Manifest]:
+    def reading(self) -> Iterator[BackupManifest]:
         with self._errors():
             if not (self.root / LOCK).exists():
                 raise Problem(f"There is no backup in {self.root}: it has no {LOCK}.")
@@ -85,18 +85,18 @@ class BackupFolder:
                     raise Problem(f"The backup in {self.root} was never finished: it has no {MANIFEST}.")
                 yield manifest
 
-    def manifest(self) -> Manifest | None:
+    def manifest(self) -> BackupManifest | None:
         try:
             found = json.loads((self.root / MANIFEST).read_bytes())
             if found["format"] > FORMAT:
                 raise Problem("The backup is from a newer version of Rimscreen. Install that version.")
-            return Manifest.model_validate(found)
+            return BackupManifest.model_validate(found)
         except FileNotFoundError:
             return None
         except (ValueError, LookupError, TypeError):
             raise Problem(f"{self.root / MANIFEST} is damaged.") from None
 
-    def finish(self, manifest: Manifest) -> None:
+    def finish(self, manifest: BackupManifest) -> None:
         """The one step that replaces the earlier backup with this one."""
         snapshot = self.snapshots / manifest.snapshot
         for path in (*self.objects.iterdir(), self.objects, *snapshot.iterdir(), snapshot, self.snapshots):
@@ -110,19 +110,19 @@ class BackupFolder:
     def path_of(self, sha256: str) -> Path:
         return self.objects / sha256[:2] / sha256
 
-    def add(self, key: str, chunks: Iterable[bytes]) -> Entry:
+    def add(self, key: str, chunks: Iterable[bytes]) -> StoredObject:
         digest = hashlib.sha256()
         with self._partial() as file:
             for chunk in chunks:
                 digest.update(chunk)
                 file.write(chunk)
             _flush(file)  # a later run trusts a file that has its name and size
-            entry = Entry(key=key, sha256=digest.hexdigest(), size=file.tell())
+            entry = StoredObject(key=key, sha256=digest.hexdigest(), size=file.tell())
             self.path_of(entry.sha256).parent.mkdir(0o700, exist_ok=True)
             Path(file.name).replace(self.path_of(entry.sha256))
         return entry
 
-    def fault_in(self, entry: Entry, *, by_size_alone: bool = False) -> str | None:
+    def fault_in(self, entry: StoredObject, *, by_size_alone: bool = False) -> str | None:
         path = self.path_of(entry.sha256)
         try:
             sound = path.stat().st_size == entry.size and (by_size_alone or digest_of(path) == entry.sha256)
@@ -154,12 +154,12 @@ class BackupFolder:
             raise Problem(f"Cannot use {error.filename or self.root}: {error.strerror}.") from error
 
 
-def entries_in(snapshot: Path) -> Iterator[Entry]:
+def entries_in(snapshot: Path) -> Iterator[StoredObject]:
     with (snapshot / CATALOGUE).open("rb") as lines:
-        yield from map(Entry.model_validate_json, lines)
+        yield from map(StoredObject.model_validate_json, lines)
 
 
-def entries_so_far(snapshot: Path) -> Iterator[Entry]:
+def entries_so_far(snapshot: Path) -> Iterator[StoredObject]:
     """As much of a catalogue as can be read, whether or not its run finished."""
     with suppress(FileNotFoundError, NotADirectoryError, ValidationError):
         yield from entries_in(snapshot)

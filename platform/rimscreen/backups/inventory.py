@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from rimscreen.backups.folder import Entry
+from rimscreen.backups.folder import StoredObject
 from rimscreen.core.keys import digest_in, original_key
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Photograph
@@ -24,8 +24,8 @@ KEPT = sa.select(Line.sha256).where(Line.sha256.is_not(None))
 class Wanted(NamedTuple):
     key: str
     upload: str | None  # the digest of the photograph that it is, or was made from
-    required: Entry | None  # what an original must be
-    earlier: Entry | None  # the copy that an earlier run made
+    required: StoredObject | None  # what an original must be
+    earlier: StoredObject | None  # the copy that an earlier run made
 
 
 class Inventory:
@@ -51,7 +51,7 @@ class Inventory:
         rows = ((key, digest_in(key)) for key in keys)
         self.scratch.executemany("INSERT OR IGNORE INTO wanted (key, upload) VALUES (?, ?)", rows)
 
-    def add_earlier(self, entries: Iterable[Entry]) -> None:
+    def add_earlier(self, entries: Iterable[StoredObject]) -> None:
         """An earlier copy of what never changes serves, even if the store has since lost it."""
         lasting = (one for one in entries if one.key.startswith(NEVER_CHANGED))
         rows = ((one.key, digest_in(one.key), one.sha256, one.size) for one in lasting)
@@ -71,10 +71,10 @@ class Inventory:
         ):
             required = None
             if required_size is not None and key == original_key(upload):
-                required = Entry(key=key, sha256=upload, size=required_size)
-            yield Wanted(key, upload, required, sha256 and Entry(key=key, sha256=sha256, size=size))
+                required = StoredObject(key=key, sha256=upload, size=required_size)
+            yield Wanted(key, upload, required, sha256 and StoredObject(key=key, sha256=sha256, size=size))
 
-    def keep(self, entry: Entry) -> None:
+    def keep(self, entry: StoredObject) -> None:
         self.scratch.execute("INSERT OR IGNORE INTO files VALUES (?)", [entry.sha256])
 
     def keeps(self, sha256: str) -> bool:

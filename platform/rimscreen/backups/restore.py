@@ -10,7 +10,15 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.backups import rows
-from rimscreen.backups.folder import AUDIT, CATALOGUE, BackupFolder, Entry, Manifest, digest_of, entries_in
+from rimscreen.backups.folder import (
+    AUDIT,
+    CATALOGUE,
+    BackupFolder,
+    BackupManifest,
+    StoredObject,
+    digest_of,
+    entries_in,
+)
 from rimscreen.backups.threads import in_threads
 from rimscreen.core import schema
 from rimscreen.core.problems import Conflict, Problem
@@ -20,7 +28,7 @@ from rimscreen.trail.heads import HEAD
 from rimscreen_models.progress import counting
 
 
-def check_files(folder: BackupFolder, manifest: Manifest) -> None:
+def check_files(folder: BackupFolder, manifest: BackupManifest) -> None:
     if manifest.revision not in schema.revisions():
         raise Problem("The backup is from a newer version of Rimscreen. Install that version.")
     for name in (CATALOGUE, *map(rows.file_name, manifest.rows)):
@@ -29,14 +37,14 @@ def check_files(folder: BackupFolder, manifest: Manifest) -> None:
             raise Problem(f"{path} is {'damaged' if path.is_file() else 'missing'}.")
 
 
-def faulty_objects(folder: BackupFolder, manifest: Manifest) -> Iterator[tuple[Entry, str]]:
+def faulty_objects(folder: BackupFolder, manifest: BackupManifest) -> Iterator[tuple[StoredObject, str]]:
     checked = in_threads(lambda entry: (entry, folder.fault_in(entry)), _entries(folder, manifest))
     for entry, fault in counting(checked, "Checking", manifest.objects):
         if fault:
             yield entry, fault
 
 
-def check_empty(programme: Programme, folder: BackupFolder, manifest: Manifest) -> None:
+def check_empty(programme: Programme, folder: BackupFolder, manifest: BackupManifest) -> None:
     programme.database.check()
     with programme.database.engine.connect() as connection:
         _check_no_rows(connection)
@@ -50,16 +58,16 @@ def check_empty(programme: Programme, folder: BackupFolder, manifest: Manifest) 
                 raise Conflict(f"The object store is not empty: it holds {key}, which is not in the backup.")
 
 
-def restore(programme: Programme, folder: BackupFolder, manifest: Manifest, left_out: set[str]) -> None:
+def restore(programme: Programme, folder: BackupFolder, manifest: BackupManifest, left_out: set[str]) -> None:
     """Call the three checks first."""
 
-    def put(entry: Entry) -> None:
+    def put(entry: StoredObject) -> None:
         with folder.path_of(entry.sha256).open("rb") as file:
             programme.objects.put(entry.key, file)
 
-    last: list[Entry] = []
+    last: list[StoredObject] = []
 
-    def first() -> Iterator[Entry]:
+    def first() -> Iterator[StoredObject]:
         for entry in counting(_entries(folder, manifest), "Objects", manifest.objects):
             if entry.key in left_out:
                 continue
@@ -98,5 +106,5 @@ def _check_no_rows(connection: sa.Connection) -> None:
         raise Conflict("This installation is not empty. Restore into a new database and object store.")
 
 
-def _entries(folder: BackupFolder, manifest: Manifest) -> Iterator[Entry]:
+def _entries(folder: BackupFolder, manifest: BackupManifest) -> Iterator[StoredObject]:
     return entries_in(folder.snapshots / manifest.snapshot)

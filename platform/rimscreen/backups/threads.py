@@ -4,13 +4,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+Output = TypeVar("Output")
 THREADS = 8
 
 
-def in_threads(work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+def in_threads(work: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
     """Like `Executor.map`, which would first take all of the items into memory."""
-    started: deque[Future[Answer]] = deque()
+    started: deque[Future[Output]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for item in items:
             started.append(pool.submit(work, item))

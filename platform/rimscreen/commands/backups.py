@@ -8,7 +8,7 @@ import typer
 from rimscreen.core.problems import Problem
 
 if TYPE_CHECKING:
-    from rimscreen.backups.folder import Manifest
+    from rimscreen.backups.folder import BackupManifest
 
 app = typer.Typer()
 
@@ -68,7 +68,7 @@ def restore(
     typer.echo(f"{'Checked' if check else 'Restored'} {_describe(manifest)}.{left_out}", err=True)
 
 
-def _describe(manifest: "Manifest") -> str:
+def _describe(manifest: "BackupManifest") -> str:
     return (
         f"{sum(manifest.rows.values()):,} rows and {manifest.objects:,} objects "
         f"({manifest.bytes / 10**6:,.1f} MB), as of {manifest.made_at:%Y-%m-%d %H:%M} UTC"

@@ -56,7 +56,7 @@ class Job(Table):
     reason: Mapped[str | None]  # why it failed or backed off, for people to read
 
 
-Kind = TypeVar("Kind", bound=Job)
+AnyJob = TypeVar("AnyJob", bound=Job)
 Where = sa.ColumnElement[bool]
 
 
@@ -105,7 +105,7 @@ def claim(db: Session, kind: type[Job], at_most: int, *which: Where) -> list[Lea
     return [Lease(job_id, token) for job_id in job_ids]
 
 
-def hold(db: Session, kind: type[Kind], *leases: Lease) -> Sequence[Kind]:
+def hold(db: Session, kind: type[AnyJob], *leases: Lease) -> Sequence[AnyJob]:
     """Those of one claim's jobs that are still the caller's, locked. Commit the work in this transaction."""
     return lock(db, kind, Job.id.in_([one.job_id for one in leases]), _running(leases[0].token))
 
@@ -190,7 +190,7 @@ def requeue(db: Session, kind: type[Job], which: Where, **values: object) -> int
 
 
 def sweep(
-    database: Database, kind: type[Kind], set_aside: Callable[[Session, Kind], None] | None = None
+    database: Database, kind: type[AnyJob], set_aside: Callable[[Session, AnyJob], None] | None = None
 ) -> None:
     """Frees the leases of workers that have died, and makes up for lost messages."""
     expired = (Job.state == "running") & (Job.kind == name_of(kind)) & (Job.leased_until < now())

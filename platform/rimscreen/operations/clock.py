@@ -21,7 +21,7 @@ from rimscreen.core.jobs import Job
 from rimscreen.core.programme import Programme
 from rimscreen.follow_up.steps import ATTEND_WITHIN
 from rimscreen.grading import leases
-from rimscreen.operations.tables import Worker
+from rimscreen.operations.tables import WorkerPool
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Grading, Review
 from rimscreen.records.tables.intake import Batch
@@ -60,7 +60,7 @@ def _horizons() -> Iterator[Horizon]:
     yield Horizon(Submission.created_at)
     yield Horizon(Batch.active_at, rows=Batch.closed_at.is_(None))
     yield Horizon(Export.expires_at, exports.KEPT_FOR)
-    yield Horizon(Worker.seen_at)
+    yield Horizon(WorkerPool.seen_at)
 
 
 class Watch:

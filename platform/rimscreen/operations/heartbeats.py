@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from rimscreen.core.database import now
 from rimscreen.core.programme import Programme
-from rimscreen.operations.tables import Worker
+from rimscreen.operations.tables import WorkerPool
 
 SECONDS_BETWEEN_BEATS = 10
 SILENT_AFTER = timedelta(seconds=45)
@@ -24,13 +24,13 @@ log = logging.getLogger(__name__)
 
 
 def is_live() -> sa.ColumnElement[bool]:
-    return Worker.seen_at > now() - SILENT_AFTER
+    return WorkerPool.seen_at > now() - SILENT_AFTER
 
 
 def set_fault(db: Session, key: str, fault: str | None) -> None:
     """None once the pool works again. Its last fault is kept, for the Workers page."""
     last = {"fault": fault, "fault_at": now()} if fault else {}
-    db.execute(sa.update(Worker).filter_by(key=key).values(stalled=bool(fault), **last))
+    db.execute(sa.update(WorkerPool).filter_by(key=key).values(stalled=bool(fault), **last))
 
 
 class Heartbeat:
@@ -44,14 +44,14 @@ class Heartbeat:
         }
 
     def beat(self, db: Session) -> None:
-        worker = db.scalar(sa.select(Worker).filter_by(key=self.key))
-        worker = worker or Worker(key=self.key, created_at=self.started_at, **self.facts)
+        worker = db.scalar(sa.select(WorkerPool).filter_by(key=self.key))
+        worker = worker or WorkerPool(key=self.key, created_at=self.started_at, **self.facts)
         worker.seen_at = now()
         db.add(worker)
-        db.execute(sa.delete(Worker).where(Worker.seen_at < now() - FORGOTTEN_AFTER))
+        db.execute(sa.delete(WorkerPool).where(WorkerPool.seen_at < now() - FORGOTTEN_AFTER))
 
     def stop(self, db: Session) -> None:
-        db.execute(sa.delete(Worker).filter_by(key=self.key))
+        db.execute(sa.delete(WorkerPool).filter_by(key=self.key))
 
 
 @contextmanager

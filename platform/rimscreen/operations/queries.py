@@ -10,7 +10,7 @@ from rimscreen.audit.tables import Event
 from rimscreen.core.paging import Paging
 from rimscreen.operations.heartbeats import is_live
 from rimscreen.operations.readiness import Findings
-from rimscreen.operations.tables import Worker
+from rimscreen.operations.tables import WorkerPool
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.studies import Photograph
 
@@ -96,7 +96,9 @@ def queue(db: Session) -> QueueView:
 
 
 def workers(db: Session) -> list[WorkerView]:
-    rows = db.execute(sa.select(Worker, is_live()).order_by(is_live().desc(), Worker.host, Worker.id.desc()))
+    rows = db.execute(
+        sa.select(WorkerPool, is_live()).order_by(is_live().desc(), WorkerPool.host, WorkerPool.id.desc())
+    )
     return [WorkerView(**vars(worker), started_at=worker.created_at, live=live) for worker, live in rows]
 
 

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from rimscreen.core.database import Table
 
 
-class Worker(Table):
+class WorkerPool(Table):
     """A pool of processes. It removes its row when it stops, so a silent one has died or is cut off."""
 
     __tablename__ = "workers"

@@ -8,7 +8,7 @@ from datetime import date
 import numpy as np
 
 from rimscreen.core.formats import day
-from rimscreen.reports.document import Axis, Chart, Mark, Series, shown
+from rimscreen.reports.document import Axis, Chart, DataPoint, Series, shown
 from rimscreen.reports.frames import Array
 from rimscreen.reports.shapes import ACCENT, BAD, QUIET
 from rimscreen.reports.statistics import Estimate
@@ -44,14 +44,14 @@ def names_axis(names: Sequence[str]) -> Axis:
 
 
 def line(name: str, tint: str, xs: Iterable[float], ys: Iterable[float], *, dashed: bool = False) -> Series:
-    marks = [Mark(x=x, y=y) for x, y in zip(xs, ys, strict=True)]
+    marks = [DataPoint(x=x, y=y) for x, y in zip(xs, ys, strict=True)]
     return Series(name=name, kind="dashes" if dashed else "line", colour=tint, marks=marks)
 
 
 def bars(title: str, counts: Sequence[tuple[str, int, str]]) -> Chart:
     """Each is a name, a count and a colour."""
     series = [
-        Series(name="", kind="bars", colour=tint, marks=[Mark(x=count, y=row, label=f"{count:,}")])
+        Series(name="", kind="bars", colour=tint, marks=[DataPoint(x=count, y=row, label=f"{count:,}")])
         for row, (_, count, tint) in enumerate(counts)
     ]
     longest = max(count for _, count, _ in counts)
@@ -65,7 +65,7 @@ def forest(title: str, shares: Sequence[tuple[str, Estimate, bool]], overall: Es
     series = [line("All graders", QUIET, [overall.value] * 2, [-0.5, len(shares) - 0.5], dashed=True)]
     for name, tint, wanted in (("With its interval", ACCENT, False), ("Below the others", BAD, True)):
         marks = [
-            Mark(x=one.value, y=row, span=(one.low, one.high), hint=shown(one, "percent"))
+            DataPoint(x=one.value, y=row, span=(one.low, one.high), hint=shown(one, "percent"))
             for row, (_, one, stands_out) in enumerate(shares)
             if stands_out == wanted
         ]

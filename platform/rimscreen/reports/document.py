@@ -8,10 +8,10 @@ from rimscreen.core.database import now
 from rimscreen.core.formats import moment
 from rimscreen.records.tables.studies import Outcome
 from rimscreen.reports.statistics import Estimate
+from rimscreen.views.headlines import Tone
 
-Kind = Literal["programme", "graders", "model"]
+ReportKind = Literal["programme", "graders", "model"]
 Format = Literal["text", "count", "percent", "ratio", "area", "decimal", "signed"]
-Tone = Literal["good", "warn", "bad", "neutral"]
 Cell = Estimate | int | float | str | None
 
 TOO_FEW = "†"
@@ -31,32 +31,34 @@ class Figure(BaseModel):
         return isinstance(self.value, Estimate) and self.value.too_few
 
 
-class Column(BaseModel):
+class ReportColumn(BaseModel):
     key: str
     label: str
     format: Format
 
 
-class Row(BaseModel):
+class ReportRow(BaseModel):
     cells: dict[str, Cell]
     style: Literal["plain", "total", "part", "alert"] = "plain"
 
 
-class Table(BaseModel):
+class ReportTable(BaseModel):
     key: str
     title: str
-    columns: list[Column]
-    rows: list[Row] = Field(default_factory=list)
+    columns: list[ReportColumn]
+    rows: list[ReportRow] = Field(default_factory=list)
     detail: bool = Field(False, description="The numbers behind a chart, which the PDF leaves out.")
 
     @classmethod
-    def of(cls, key: str, title: str, /, detail: bool = False, **columns: tuple[str, Format]) -> "Table":
-        made = [Column(key=name, label=label, format=form) for name, (label, form) in columns.items()]
+    def of(
+        cls, key: str, title: str, /, detail: bool = False, **columns: tuple[str, Format]
+    ) -> "ReportTable":
+        made = [ReportColumn(key=name, label=label, format=form) for name, (label, form) in columns.items()]
         return cls(key=key, title=title, columns=made, detail=detail)
 
     def add(self, *cells: Cell, style: Literal["plain", "total", "part", "alert"] = "plain") -> None:
         named = {column.key: cell for column, cell in zip(self.columns, cells, strict=True)}
-        self.rows.append(Row(cells=named, style=style))
+        self.rows.append(ReportRow(cells=named, style=style))
 
 
 class Axis(BaseModel):
@@ -66,7 +68,7 @@ class Axis(BaseModel):
     ticks: list[tuple[float, str]]
 
 
-class Mark(BaseModel):
+class DataPoint(BaseModel):
     x: float
     y: float
     span: tuple[float, float] | None = Field(None, description="An interval along x.")
@@ -78,7 +80,7 @@ class Series(BaseModel):
     name: str
     kind: Literal["line", "dashes", "dots", "columns", "bars"]
     colour: str
-    marks: list[Mark]
+    marks: list[DataPoint]
 
 
 class Chart(BaseModel):
@@ -92,20 +94,20 @@ class Section(BaseModel):
     title: str
     text: str
     charts: list[Chart] = Field(default_factory=list)
-    tables: list[Table] = Field(default_factory=list)
+    tables: list[ReportTable] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
 
 
-class Finding(BaseModel):
+class ReportFinding(BaseModel):
     tone: Tone
     text: str
     grader: str | None = Field(None, description="Whose studies to look back at.")
     listed: bool = Field(False, description="A failsafe list has the cases.")
 
 
-class Body(BaseModel):
+class ReportBody(BaseModel):
     figures: list[Figure] = Field(default_factory=list)
-    findings: list[Finding] = Field(default_factory=list)
+    findings: list[ReportFinding] = Field(default_factory=list)
     sections: list[Section] = Field(default_factory=list, description="None if nothing was chosen.")
 
 
@@ -116,8 +118,8 @@ class Counts(BaseModel):
     outcomes: dict[Outcome, int]
 
 
-class Report(Body):
-    kind: Kind
+class Report(ReportBody):
+    kind: ReportKind
     title: str
     scope: list[str]
     issue: str | None = Field(None, description="Who issued it and when, if it was issued.")

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from rimscreen.reports import charts
-from rimscreen.reports.document import Chart, Finding, Format, Section, Table
+from rimscreen.reports.document import Chart, Format, ReportFinding, ReportTable, Section
 from rimscreen.reports.frames import NONE, Array, Frame
 from rimscreen.reports.scores import split
 from rimscreen.reports.statistics import Estimate, Sample, shift
@@ -18,8 +18,8 @@ RECENT_DAYS, BASELINE_DAYS = 30, 90
 NOTABLE, SURE = 0.25, 3.29  # in standard deviations, and in standard errors
 
 
-def drift_section(versions: dict[str, Frame], findings: list[Finding]) -> Section:
-    shifts = Table.of(
+def drift_section(versions: dict[str, Frame], findings: list[ReportFinding]) -> Section:
+    shifts = ReportTable.of(
         "drift",
         "Shift, in standard deviations",
         version=("Version", "text"),
@@ -54,7 +54,9 @@ def drift_section(versions: dict[str, Frame], findings: list[Finding]) -> Sectio
         )
         if moved:
             findings.append(
-                Finding(tone="warn", text=f"Camera {camera} has drifted under {version}: {', '.join(moved)}.")
+                ReportFinding(
+                    tone="warn", text=f"Camera {camera} has drifted under {version}: {', '.join(moved)}."
+                )
             )
     drawn, medians = _over_time(groups)
     return Section(
@@ -78,9 +80,9 @@ def _shift(rows: Frame, key: str, compared: Array, recent: Array) -> Estimate | 
     return shift(special.logit(values.clip(1e-6, 1 - 1e-6)) if key == "risk" else values, later, sample)
 
 
-def _over_time(groups: dict[tuple[str, str], Frame]) -> tuple[list[Chart], Table]:
+def _over_time(groups: dict[tuple[str, str], Frame]) -> tuple[list[Chart], ReportTable]:
     periods = charts.Periods.of(np.concatenate([rows["day"] for rows in groups.values()]))
-    table = Table.of(
+    table = ReportTable.of(
         "medians",
         f"Medians by {periods.unit}",
         detail=True,

@@ -11,7 +11,7 @@ from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Placement, Study
 from rimscreen.reports import charts
-from rimscreen.reports.document import Counts, Section, Table
+from rimscreen.reports.document import Counts, ReportTable, Section
 from rimscreen.reports.frames import NONE, Array, Frame, fetch, pick, places, spanning
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.shapes import ACCENT, BAD, GOOD, NEUTRAL, WARN
@@ -107,7 +107,7 @@ def _results(db: Session, photographs: Array) -> tuple[list[int], int]:
 
 def flow_section(flow: Flow) -> Section:
     photographs, studies = sum(flow.results), sum(flow.studies.values())
-    files = Table.of(
+    files = ReportTable.of(
         "files",
         "Files",
         step=("What became of them", "text"),
@@ -122,7 +122,7 @@ def flow_section(flow: Flow) -> Section:
         files.add(name, count, count / (flow.files or 1))
     files.add("All files received", flow.files, 1.0 if flow.files else None, style="total")
 
-    outcomes = Table.of(
+    outcomes = ReportTable.of(
         "outcomes",
         "Studies",
         step=("Where they stand", "text"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rimscreen.reports import charts
-from rimscreen.reports.document import Chart, Mark, Series, shown
+from rimscreen.reports.document import Chart, DataPoint, Series, shown
 from rimscreen.reports.frames import Array
 from rimscreen.reports.shapes import ACCENT, BAD, NEUTRAL, QUIET
 from rimscreen.reports.statistics import Estimate, Sample, funnel_limit, share
@@ -55,7 +55,7 @@ def funnel_chart(title: str, names: list[str], funnel: Funnel) -> Chart:
             highest = max(highest, np.interp(funnel.sizes.min(), sizes, limit))
     for name, tint, outside in (("Outside", BAD, True), ("", ACCENT, False)):
         marks = [
-            Mark(
+            DataPoint(
                 x=size, y=rate.value, label=site if outside else "", hint=f"{site}: {shown(rate, 'percent')}"
             )
             for site, size, rate, side in zip(names, funnel.sizes, funnel.rates, funnel.sides, strict=True)

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.tables import User
 from rimscreen.core.formats import counted
 from rimscreen.reports import charts
-from rimscreen.reports.document import Body, Cell, Figure, Finding, Section, Table, shown
+from rimscreen.reports.document import Cell, Figure, ReportBody, ReportFinding, ReportTable, Section, shown
 from rimscreen.reports.frames import NONE, Array, pick
 from rimscreen.reports.readings import NO_REFER, REFER, VERDICTS, Readings, readings_of
 from rimscreen.reports.selection import Selection
@@ -61,12 +61,12 @@ class Pairs:
         return share(self.verdicts[readers, rows] == outcome, self.sample[rows], self.unseen)
 
 
-def graders_report(db: Session, selection: Selection) -> Body:
+def graders_report(db: Session, selection: Selection) -> ReportBody:
     readings = readings_of(db, selection)
     if not len(readings.grades):
-        return Body()
+        return ReportBody()
     who = sa.select(User.id, User.name).where(User.id.in_(np.unique(readings.grades["grader"]).tolist()))
-    graders, pairs, body = dict(db.execute(who.order_by(User.name)).all()), Pairs.of(readings), Body()
+    graders, pairs, body = dict(db.execute(who.order_by(User.name)).all()), Pairs.of(readings), ReportBody()
     body.sections = [
         _volume(readings, graders, body),
         _between(pairs, body),
@@ -79,12 +79,12 @@ def graders_report(db: Session, selection: Selection) -> Body:
             f"{counted(unchecked, 'study', 'studies')} had no chance of a second reading, under single "
             "grading or with no quality sample. Agreement and misses say nothing of those."
         )
-        body.findings.append(Finding(tone="warn", text=text))
+        body.findings.append(ReportFinding(tone="warn", text=text))
     return body
 
 
-def _volume(readings: Readings, graders: Graders, body: Body) -> Section:
-    table = Table.of(
+def _volume(readings: Readings, graders: Graders, body: ReportBody) -> Section:
+    table = ReportTable.of(
         "volume",
         "Grades given",
         grader=("Grader", "text"),
@@ -121,7 +121,7 @@ def _volume(readings: Readings, graders: Graders, body: Body) -> Section:
     )
 
 
-def _between(pairs: Pairs, body: Body) -> Section:
+def _between(pairs: Pairs, body: ReportBody) -> Section:
     section = Section(
         title="Agreement between graders",
         text="The first and the blind second grade of each eye. Doubtful studies are all read twice and the "
@@ -142,7 +142,7 @@ def _between(pairs: Pairs, body: Body) -> Section:
         ("read_twice", "Eyes read twice", None),
         ("weighted", "Weighted to all eyes", pairs.sample.weights),
     ):
-        table = Table.of(
+        table = ReportTable.of(
             key,
             title,
             first=("First grade", "text"),
@@ -156,7 +156,7 @@ def _between(pairs: Pairs, body: Body) -> Section:
     return section
 
 
-def _with_outcome(pairs: Pairs, graders: Graders, body: Body) -> Section:
+def _with_outcome(pairs: Pairs, graders: Graders, body: ReportBody) -> Section:
     section = Section(
         title="Agreement with the final outcome",
         text="Of the eyes that were finally referred, or passed, the share that each grader gave the same "
@@ -166,7 +166,7 @@ def _with_outcome(pairs: Pairs, graders: Graders, body: Body) -> Section:
     if not len(pairs.outcomes):
         section.text = "It takes a second reading to judge a grade."
         return section
-    table = Table.of(
+    table = ReportTable.of(
         "with_outcome",
         "By grader",
         grader=("Grader", "text"),
@@ -196,7 +196,7 @@ def _with_outcome(pairs: Pairs, graders: Graders, body: Body) -> Section:
                     f"eyes, against {shown(others.value, 'percent')} for the others."
                 )
                 text += " The gap is more than chance, but its size is unsure." * one.too_few
-                body.findings.append(Finding(tone="bad", text=text, grader=name))
+                body.findings.append(ReportFinding(tone="bad", text=text, grader=name))
             drawn[outcome].append((name, one, f"{eyes} eyes" in below))
         rows = np.flatnonzero(own.any(axis=0))
         verdict = ", ".join(below).capitalize()
@@ -213,8 +213,8 @@ def _with_outcome(pairs: Pairs, graders: Graders, body: Body) -> Section:
     return section
 
 
-def _quality_sample(readings: Readings, graders: Graders, body: Body) -> Section:
-    table = Table.of(
+def _quality_sample(readings: Readings, graders: Graders, body: ReportBody) -> Section:
+    table = ReportTable.of(
         "misses",
         "By who passed the study",
         grader=("Passed by", "text"),
@@ -268,7 +268,7 @@ def _quality_sample(readings: Readings, graders: Graders, body: Body) -> Section
 
 
 def _changed_minds(readings: Readings, graders: Graders) -> Section:
-    table = Table.of(
+    table = ReportTable.of(
         "changed",
         "By grader",
         grader=("Grader", "text"),

@@ -15,7 +15,7 @@ from rimscreen.core.database import now
 from rimscreen.core.formats import moment
 from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.core.programme import Programme
-from rimscreen.reports.document import Kind
+from rimscreen.reports.document import ReportKind
 from rimscreen.reports.making import MEDIA_TYPES, FileFormat, as_file, make_report
 from rimscreen.reports.selection import ReportFilters, Selection, covers
 from rimscreen.reports.tables import IssuedReport
@@ -24,7 +24,7 @@ from rimscreen.views.shown import note_view, showing
 
 class IssuedView(BaseModel):
     id: int
-    kind: Kind
+    kind: ReportKind
     scope: list[str]
     issued_at: datetime
     issued_by: str
@@ -40,7 +40,7 @@ def key_of(digest: str) -> str:
     return f"reports/{digest}"
 
 
-def issue(programme: Programme, user: User, kind: Kind, filters: ReportFilters) -> IssuedView:
+def issue(programme: Programme, user: User, kind: ReportKind, filters: ReportFilters) -> IssuedView:
     with programme.database.read() as db:
         selection = Selection.of(db, user, filters)
         report = make_report(db, kind, selection)

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
 from rimscreen.core.programme import Programme
-from rimscreen.reports.document import Kind, ProgrammeReport, Report
+from rimscreen.reports.document import ProgrammeReport, Report, ReportKind
 from rimscreen.reports.graders_report import graders_report
 from rimscreen.reports.model_report import model_report
 from rimscreen.reports.programme_report import programme_report
@@ -17,7 +17,7 @@ from rimscreen.views.shown import note_view, showing
 
 FileFormat = Literal["pdf", "csv", "json"]
 
-TITLES: dict[Kind, str] = {
+TITLES: dict[ReportKind, str] = {
     "programme": "Programme report",
     "graders": "Graders report",
     "model": "Model report",
@@ -25,7 +25,7 @@ TITLES: dict[Kind, str] = {
 MEDIA_TYPES: dict[FileFormat, str] = {"pdf": "application/pdf", "csv": "text/csv", "json": "application/json"}
 
 
-def make_report(db: Session, kind: Kind, selection: Selection) -> Report:
+def make_report(db: Session, kind: ReportKind, selection: Selection) -> Report:
     heading = {"kind": kind, "title": TITLES[kind], "scope": selection.in_words(db)}
     if kind == "programme":
         body, counts = programme_report(db, selection)
@@ -33,7 +33,7 @@ def make_report(db: Session, kind: Kind, selection: Selection) -> Report:
     return Report(**heading, **dict((graders_report if kind == "graders" else model_report)(db, selection)))
 
 
-def view_report(programme: Programme, user: User, kind: Kind, filters: ReportFilters) -> Report:
+def view_report(programme: Programme, user: User, kind: ReportKind, filters: ReportFilters) -> Report:
     with showing(programme, user) as db:
         selection = Selection.of(db, user, filters)
         note_view(db, "report_viewed", report=kind, site_ids=selection.site_ids)

@@ -7,7 +7,17 @@ from sqlalchemy.orm import Session
 
 from rimscreen.core.formats import counted
 from rimscreen.reports import charts
-from rimscreen.reports.document import Body, Cell, Chart, Figure, Finding, Mark, Section, Series, Table
+from rimscreen.reports.document import (
+    Cell,
+    Chart,
+    DataPoint,
+    Figure,
+    ReportBody,
+    ReportFinding,
+    ReportTable,
+    Section,
+    Series,
+)
 from rimscreen.reports.drift import drift_section
 from rimscreen.reports.frames import NONE, Array, Frame, pick, places
 from rimscreen.reports.readings import NO_REFER, REFER, Readings, readings_of
@@ -45,10 +55,10 @@ class Accuracy:
         return [self.eyes, self.referred, self.area, self.sensitivity, self.specificity]
 
 
-def model_report(db: Session, selection: Selection) -> Body:
+def model_report(db: Session, selection: Selection) -> ReportBody:
     scores = scores_of(db, selection)
     if not len(scores):
-        return Body()
+        return ReportBody()
     readings = readings_of(db, selection)
     rounds, outcomes = readings.rounds, readings.outcomes()
     # A referral that stands from an earlier round has no eye in this one to pin it on.
@@ -81,7 +91,7 @@ def model_report(db: Session, selection: Selection) -> Body:
     by_outcome.notes += _unscored(eyes, outcome)
     newest = list(versions)[-1]
     latest = accuracies[newest]
-    body = Body(
+    body = ReportBody(
         figures=[
             Figure(key="version", label="Newest version", format="text", value=newest),
             Figure(key="eyes", label="Eyes judged", format="count", value=latest.eyes),
@@ -133,7 +143,7 @@ def _accuracy(eyes: Frame, reference: Reference) -> Accuracy:
 def _accuracy_section(
     key: str, title: str, text: str, eyes: dict[str, Frame], reference: Reference
 ) -> tuple[Section, dict[str, Accuracy]]:
-    table = Table.of(
+    table = ReportTable.of(
         key,
         "By version and camera",
         version=("Version", "text"),
@@ -161,7 +171,7 @@ def _accuracy_section(
         return Section(title=title, text="No scored eye has yet been judged in this way."), versions
     drawn = [_roc_chart("ROC by version", versions)]
     drawn += [_roc_chart(f"ROC of {charted} by camera", cameras)] * (len(cameras) > 1)
-    points = Table.of(
+    points = ReportTable.of(
         f"{key}_roc",
         "ROC by version",
         detail=True,
@@ -188,7 +198,10 @@ def _roc_chart(title: str, accuracies: dict[str, Accuracy]) -> Chart | None:
     series = [charts.line("", NEUTRAL, [0, 1], [0, 1], dashed=True)]
     for number, (name, one) in enumerate(accuracies.items()):
         if one.roc and not one.roc.area.too_few and one.sensitivity and one.specificity:
-            tint, as_set = charts.colour(number), Mark(x=1 - one.specificity.value, y=one.sensitivity.value)
+            tint, as_set = (
+                charts.colour(number),
+                DataPoint(x=1 - one.specificity.value, y=one.sensitivity.value),
+            )
             series.append(charts.line(name, tint, [0, *ROC_STEPS], [0, *_thinned(one.roc)]))
             series.append(Series(name="", kind="dots", colour=tint, marks=[as_set]))
     x = charts.axis([1], "Passed eyes that it would refer. A dot is the threshold used.", percent=True)
@@ -207,7 +220,7 @@ def _unscored(eyes: dict[str, Frame], outcome: Reference) -> list[str]:
     return notes
 
 
-def _blind_spots(readings: Readings, final: Array) -> list[Finding]:
+def _blind_spots(readings: Readings, final: Array) -> list[ReportFinding]:
     unchecked, read = readings.never_twice()[final], readings.first[final] != NONE
     texts = {
         "closed by the model with no quality sample, so its misses there are unknown and its sensitivity is "
@@ -217,7 +230,7 @@ def _blind_spots(readings: Readings, final: Array) -> list[Finding]:
         ),
     }
     return [
-        Finding(tone="warn", text=f"{counted(count, 'study was', 'studies were')} {text}.")
+        ReportFinding(tone="warn", text=f"{counted(count, 'study was', 'studies were')} {text}.")
         for text, count in texts.items()
         if count
     ]
@@ -239,7 +252,7 @@ def _thresholds(eyes: dict[str, Frame], outcome: Reference) -> Section:
         sample = outcome.sample[studies["round"]]
         cases = referred[studies["round"]] & (sample.weights > 0)
         sample, total = sample[cases], float(sample.weights[cases].sum())
-        table = Table.of(
+        table = ReportTable.of(
             f"thresholds_{name}",
             f"Version {name}",
             threshold=("Refer at a risk of", "text"),
@@ -270,9 +283,9 @@ def _thresholds(eyes: dict[str, Frame], outcome: Reference) -> Section:
     return section
 
 
-def _trade_chart(table: Table) -> Chart:
+def _trade_chart(table: ReportTable) -> Chart:
     marks = [
-        Mark(x=row.cells["suggested"], y=missed.value, label=row.cells["threshold"])
+        DataPoint(x=row.cells["suggested"], y=missed.value, label=row.cells["threshold"])
         for row in table.rows
         if isinstance(missed := row.cells["missed"], Estimate)
     ]

@@ -4,8 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rimscreen.reports.document import Axis, Chart, Mark, Series
-from rimscreen.reports.shapes import INK, LINE, NEUTRAL, Dot, Drawing, Label, Path, Shape, box
+from rimscreen.reports.document import Axis, Chart, DataPoint, Series
+from rimscreen.reports.shapes import INK, LINE, NEUTRAL, ChartText, Dot, Drawing, Path, Shape, box
 
 WIDTH, PLOT_HEIGHT, ROW_HEIGHT, LINE_HEIGHT = 460, 200, 25, 17
 LONGEST_NAME = 160
@@ -52,26 +52,26 @@ class _Plot:
             name = _short(series.name, WIDTH - 40)
             if x + 22 + _width(name) > WIDTH:
                 x, y = 0, y + LINE_HEIGHT
-            shapes += [_sample(series, x, y), Label(x + 21, y, name)]
+            shapes += [_sample(series, x, y), ChartText(x + 21, y, name)]
             x += 34 + _width(name)
         return Drawing(WIDTH, y + (10 if x else -10), shapes)
 
     def axes(self) -> Iterator[Shape]:
         for value, name in self.chart.y.ticks:
             y = self.y(value)
-            yield Label(self.left - 8, y, _short(name), "end")
+            yield ChartText(self.left - 8, y, _short(name), "end")
             if not self.by_rows:
                 yield Path([(self.left, y), (self.right, y)], LINE)
         for value, name in self.chart.x.ticks:
             x = self.x(value)
-            yield Label(x, self.bottom + 14, name, "middle")
+            yield ChartText(x, self.bottom + 14, name, "middle")
             yield Path([(x, self.top if self.by_rows else self.bottom), (x, self.bottom + 4)], LINE)
         if not self.by_rows:
             yield Path([(self.left, self.bottom), (self.right, self.bottom)], NEUTRAL)
         if self.chart.x.label:
-            yield Label((self.left + self.right) / 2, self.bottom + 31, self.chart.x.label, "middle")
+            yield ChartText((self.left + self.right) / 2, self.bottom + 31, self.chart.x.label, "middle")
         if self.chart.y.label:
-            yield Label(0, 8, self.chart.y.label)
+            yield ChartText(0, 8, self.chart.y.label)
 
     def marks(self, series: Series) -> Iterator[Shape]:
         if series.kind in ("line", "dashes"):
@@ -91,11 +91,11 @@ class _Plot:
             elif series.kind == "bars":
                 end = max(x, self.left + 1.5) if mark.x else x
                 yield box(self.left, y - 8, end, y + 8, series.colour)
-                yield Label(end + 6, y, mark.label, fill=INK)
+                yield ChartText(end + 6, y, mark.label, fill=INK)
             else:
                 yield from self.dot(mark, series.colour)
 
-    def dot(self, mark: Mark, colour: str) -> Iterator[Shape]:
+    def dot(self, mark: DataPoint, colour: str) -> Iterator[Shape]:
         x, y = self.x(mark.x), self.y(mark.y)
         yield Dot(x, y, 4, colour, mark.hint)
         if mark.span:
@@ -111,7 +111,7 @@ class _Plot:
                     for start, end, other in self.labelled
                 ):
                     self.labelled.append((left, left + width, middle))
-                    yield Label(left + width / 2, middle, name, "middle", colour, 11.5)
+                    yield ChartText(left + width / 2, middle, name, "middle", colour, 11.5)
                     break
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import typst
 
-from rimscreen.reports.shapes import ACCENT, BAD, INK, LINE, QUIET, SUNKEN, Dot, Drawing, Label, Path
+from rimscreen.reports.shapes import ACCENT, BAD, INK, LINE, QUIET, SUNKEN, ChartText, Dot, Drawing, Path
 from rimscreen_models.results import Point
 
 HERE = FilePath(__file__).parent
@@ -66,14 +66,14 @@ class Backdrop:
 def drawn(drawing: Drawing, backdrop: Backdrop | None = None) -> dict[str, Any]:
     """For a layout's `picture`. Labels stay out of the SVG, where text cannot change fonts within a name."""
     parts = [_backdrop(backdrop)] if backdrop else []
-    parts += [_shape(shape) for shape in drawing.shapes if not isinstance(shape, Label)]
+    parts += [_shape(shape) for shape in drawing.shapes if not isinstance(shape, ChartText)]
     frame = f'viewBox="0 0 {drawing.width} {drawing.height}" stroke-linejoin="round"'
     return {
         "width": drawing.width,
         "height": drawing.height,
         "svg": f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{"".join(parts)}</svg>',
         "labels": [
-            asdict(one) | {"text": typed(one.text)} for one in drawing.shapes if isinstance(one, Label)
+            asdict(one) | {"text": typed(one.text)} for one in drawing.shapes if isinstance(one, ChartText)
         ],
     }
 

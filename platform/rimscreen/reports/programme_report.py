@@ -13,16 +13,16 @@ from rimscreen.records.tables.grading import Grading
 from rimscreen.records.tables.studies import Study
 from rimscreen.reports import charts
 from rimscreen.reports.document import (
-    Body,
     Cell,
     Chart,
     Counts,
+    DataPoint,
     Figure,
-    Finding,
-    Mark,
+    ReportBody,
+    ReportFinding,
+    ReportTable,
     Section,
     Series,
-    Table,
     shown,
 )
 from rimscreen.reports.flow import ENDS, flow_of, flow_section
@@ -64,13 +64,13 @@ class Studies:
         return float(np.quantile(waits, quantile)) if len(waits) else None
 
 
-def programme_report(db: Session, selection: Selection) -> tuple[Body, Counts]:
+def programme_report(db: Session, selection: Selection) -> tuple[ReportBody, Counts]:
     studies, rounds = _studies(db, selection)
     arbitrated = np.isin(studies.frame["id"], rounds["study"][rounds.among("stage", "arbitration")])
     flow = flow_of(db, selection, studies.frame, arbitrated)
     if not flow.files and not len(studies.frame):
-        return Body(), flow.counts()
-    body = Body(
+        return ReportBody(), flow.counts()
+    body = ReportBody(
         figures=[
             Figure(key="studies", label="Studies", format="count", value=len(studies.frame)),
             *(
@@ -86,10 +86,10 @@ def programme_report(db: Session, selection: Selection) -> tuple[Body, Counts]:
     )
     if overdue := int((rounds["late"] & ~rounds.among("stage", "closed", "stale")).sum()):
         text = f"{counted(overdue, 'study is', 'studies are')} past the deadline for grading."
-        body.findings.append(Finding(tone="bad", text=text, listed=True))
+        body.findings.append(ReportFinding(tone="bad", text=text, listed=True))
     if held := flow.loose["held"]:
         text = f"{counted(held, 'file is', 'files are')} held, and will not be graded until settled."
-        body.findings.append(Finding(tone="warn", text=text, listed=True))
+        body.findings.append(ReportFinding(tone="warn", text=text, listed=True))
     if len(studies.frame):
         names = dict(db.execute(sa.select(Site.id, Site.name).order_by(Site.name)).all())
         sites = {
@@ -139,7 +139,7 @@ def _studies(db: Session, selection: Selection) -> tuple[Studies, Frame]:
 
 
 def _rates(studies: Studies, periods: charts.Periods) -> Section:
-    table = Table.of(
+    table = ReportTable.of(
         "periods",
         f"By {periods.unit}",
         detail=True,
@@ -185,7 +185,7 @@ def _rates(studies: Studies, periods: charts.Periods) -> Section:
 
 
 def _turnaround(studies: Studies, periods: charts.Periods, sites: dict[str, Array]) -> Section:
-    table = Table.of(
+    table = ReportTable.of(
         "turnaround",
         "By site",
         site=("Site", "text"),
@@ -224,7 +224,7 @@ def _turnaround(studies: Studies, periods: charts.Periods, sites: dict[str, Arra
     )
 
 
-def _sites(studies: Studies, sites: dict[str, Array], findings: list[Finding]) -> Section:
+def _sites(studies: Studies, sites: dict[str, Array], findings: list[ReportFinding]) -> Section:
     section = Section(
         title="Sites compared",
         text="By chance alone, one site in 500 falls outside the outer limits. Such a site differs from the "
@@ -239,7 +239,7 @@ def _sites(studies: Studies, sites: dict[str, Array], findings: list[Finding]) -
     sample = Sample.whole(frame["patient"])
     funnels = {key: funnel_of(frame.among("outcome", key), list(sites.values()), sample) for key in RATES}
     section.charts = [funnel_chart(RATES[key][0], list(sites), funnel) for key, funnel in funnels.items()]
-    table = Table.of(
+    table = ReportTable.of(
         "sites",
         "By site",
         site=("Site", "text"),
@@ -257,7 +257,9 @@ def _sites(studies: Studies, sites: dict[str, Array], findings: list[Finding]) -
                 figures = (
                     f"{shown(funnel.rates[place], 'percent')}, against {shown(funnel.centre, 'percent')}"
                 )
-                findings.append(Finding(tone="warn", text=f"Site {name} has a {way} {rate}: {figures}."))
+                findings.append(
+                    ReportFinding(tone="warn", text=f"Site {name} has a {way} {rate}: {figures}.")
+                )
         rates = [funnel.rates[place] for funnel in funnels.values()]
         table.add(
             name, len(rows), *rates, ", ".join(outside).capitalize(), style="alert" if outside else "plain"
@@ -269,7 +271,10 @@ def _sites(studies: Studies, sites: dict[str, Array], findings: list[Finding]) -
 def _columns(title: str, periods: charts.Periods, stacks: list[tuple[str, str, Array]]) -> Chart:
     series = [
         Series(
-            name=name, kind="columns", colour=tint, marks=[Mark(x=x, y=y) for x, y in enumerate(counts) if y]
+            name=name,
+            kind="columns",
+            colour=tint,
+            marks=[DataPoint(x=x, y=y) for x, y in enumerate(counts) if y],
         )
         for name, tint, counts in stacks
     ]

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from rimscreen.reports.document import Cell, Report, Table
+from rimscreen.reports.document import Cell, Report, ReportTable
 from rimscreen.reports.statistics import Estimate
 from rimscreen_models.table import as_text
 
@@ -31,7 +31,7 @@ def _rows(report: Report) -> Iterator[Sequence[Cell]]:
             yield from _table(table)
 
 
-def _table(table: Table) -> Iterator[Sequence[Cell]]:
+def _table(table: ReportTable) -> Iterator[Sequence[Cell]]:
     """A column of estimates becomes four."""
     wide = {key for row in table.rows for key, cell in row.cells.items() if isinstance(cell, Estimate)}
     yield [

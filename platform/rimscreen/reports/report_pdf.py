@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from rimscreen.reports.document import KEY, Cell, Figure, Format, Report, Section, Table, interval, shown
+from rimscreen.reports.document import (
+    KEY,
+    Cell,
+    Figure,
+    Format,
+    Report,
+    ReportTable,
+    Section,
+    interval,
+    shown,
+)
 from rimscreen.reports.plotting import plot
 from rimscreen.reports.printing import drawn, print_pdf, typed
 
@@ -37,7 +47,7 @@ def _section(section: Section) -> dict[str, Any]:
     }
 
 
-def _table(table: Table) -> dict[str, Any]:
+def _table(table: ReportTable) -> dict[str, Any]:
     return {
         "title": table.title,
         "columns": [{"label": one.label, "words": one.format == "text"} for one in table.columns],

@@ -31,7 +31,7 @@ class Dot:
 
 
 @dataclass(frozen=True)
-class Label:
+class ChartText:
     kind: ClassVar = "label"
     x: float
     y: float  # of its middle
@@ -41,7 +41,7 @@ class Label:
     size: float = 12
 
 
-Shape = Path | Dot | Label
+Shape = Path | Dot | ChartText
 
 
 @dataclass(frozen=True)

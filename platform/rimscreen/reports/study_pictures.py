@@ -3,7 +3,7 @@
 from typing import Any
 
 from rimscreen.reports.printing import Backdrop, drawn
-from rimscreen.reports.shapes import BAD, GOOD, INK, LINE, WHITE, Dot, Drawing, Label, Path, Shape, box
+from rimscreen.reports.shapes import BAD, GOOD, INK, LINE, WHITE, ChartText, Dot, Drawing, Path, Shape, box
 from rimscreen.views.charts import QUADRANTS, CloseUp, Unrolled
 from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point, Range
 
@@ -36,7 +36,7 @@ def close_up(
         shapes += [Path([at(point) for point in arc], colour, thickness) for arc in arcs]
     for direction, name in QUADRANTS.items():
         x, y = at(square.at(direction, 1.47))
-        shapes += [Dot(x, y, 7, INK), Label(x, y, name[0], "middle", WHITE, 9)]
+        shapes += [Dot(x, y, 7, INK), ChartText(x, y, name[0], "middle", WHITE, 9)]
     backdrop = Backdrop(jpeg, at((0, 0)), (scale * size[0], scale * size[1]), turned)
     return drawn(Drawing(ACROSS, DOWN, shapes), backdrop)
 
@@ -49,12 +49,12 @@ def profile(assessment: Assessment, healthy: Range | None) -> dict[str, Any]:
     ]
     for value in (0, 0.2, 0.4, 0.6, 0.8, 1):
         shapes.append(Path([(plot.x(0), plot.y(value)), (plot.x(360), plot.y(value))], LINE, 0.6))
-        shapes.append(Label(plot.left - 5, plot.y(value), f"{value:.1f}", "end", size=8.5))
+        shapes.append(ChartText(plot.left - 5, plot.y(value), f"{value:.1f}", "end", size=8.5))
     for direction in (*QUADRANTS, 360):
         x, name = plot.x(direction), QUADRANTS[direction % 360]
         shapes.append(Path([(x, plot.y(0)), (x, plot.y(1))], LINE, 0.6))
         shapes.append(
-            Label(
+            ChartText(
                 x, 116, name, "start" if direction == 0 else "end" if direction == 360 else "middle", size=8.5
             )
         )

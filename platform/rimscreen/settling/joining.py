@@ -25,7 +25,7 @@ from rimscreen.settling.merging import merge
 SECONDS_OF_MERGING = 2  # in one go; the sweeper goes on from there
 
 # unchecked: they have no name or birth date to compare. parted: a manager has said that they are two people.
-Verdict = Literal["agree", "unchecked", "disagree", "parted"]
+Likeness = Literal["agree", "unchecked", "disagree", "parted"]
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Overlap:
     moving: list[Site]  # the site, and any that already share its register
     staying: list[Site]
     patients: int  # at the moving sites
-    pairs: dict[tuple[int, int], Verdict]
+    pairs: dict[tuple[int, int], Likeness]
 
     @property
-    def counts(self) -> Counter[Verdict]:
+    def counts(self) -> Counter[Likeness]:
         return Counter(self.pairs.values())
 
     @property
@@ -60,7 +60,7 @@ def overlap_of(db: Session, site: Site, other: Site) -> Overlap:
     )
     ours, theirs = _sharing_keys(db, here, there), _sharing_keys(db, there, here)
     parted = set(db.execute(sa.select(Twins.patient_id, Twins.other_id).where(Twins.parted_at.is_not(None))))
-    pairs: dict[tuple[int, int], Verdict] = {}
+    pairs: dict[tuple[int, int], Likeness] = {}
     for key in ours.keys() & theirs.keys():
         people = register.survivors(db, [*ours[key], *theirs[key]])
         for one, two in product(register.survivors(db, ours[key]), register.survivors(db, theirs[key])):
@@ -128,6 +128,6 @@ def _sharing_keys(
     return by_key
 
 
-def _verdict(one: Patient, other: Patient) -> Verdict:
+def _verdict(one: Patient, other: Patient) -> Likeness:
     agree = compare(one, other)
     return "disagree" if not all(agree.values()) else "agree" if agree.keys() - {"issuer"} else "unchecked"

@@ -24,10 +24,10 @@ from rimscreen.trail.tables import Mention
 
 MOST_PATIENTS = 20
 
-Moment = sa.SQLColumnExpression[datetime]
+MomentColumn = sa.SQLColumnExpression[datetime]
 
 
-class Filters(Paging):
+class EventFilters(Paging):
     patient_number: int | None = Field(None, ge=1, le=MAX_ID, description="A study's `patient.id`.")
     study_id: int | None = Field(None, ge=1, le=MAX_ID)
     user: str | None = Field(None, max_length=200, description="What they did, and changes to their account.")
@@ -37,7 +37,7 @@ class Filters(Paging):
     last_date: date | None = None
 
 
-class Search(Filters):
+class Search(EventFilters):
     patient: str | None = Field(None, max_length=200, description="A whole id, or words of a name.")
 
 
@@ -63,7 +63,7 @@ def find_events(db: Session, user: User, search: Search, patient_ids: list[int] 
     here = sa.true() if site_ids is None else Mention.site_id.in_(site_ids)
     last_seen = db.scalar(sa.select(Event.created_at).filter_by(id=search.after)) if search.after else None
 
-    def newest(at: Moment, event_id: sa.SQLColumnExpression[int]) -> sa.Select[datetime, int]:
+    def newest(at: MomentColumn, event_id: sa.SQLColumnExpression[int]) -> sa.Select[datetime, int]:
         query = sa.select(at, event_id).where(between(at, search.first_date, search.last_date))
         if last_seen:
             query = query.where(at <= last_seen, (at < last_seen) | (event_id < search.after))

@@ -37,7 +37,7 @@ class PatientCard(PatientDetails):
     disagrees: list[Detail] = Field(description="With the patient or file that would go to them.")
 
 
-class Preview(BaseModel):
+class PatientPreview(BaseModel):
     patient: PatientCard | None = Field(description="Whose it is now.")
     candidates: list[PatientCard] = Field(description="Whom the id means. More than one only for twins.")
     new_patient: bool = Field(description="Nobody has the id, so a patient would be added.")
@@ -61,33 +61,35 @@ class JoinView(BaseModel):
     examples: list[list[PatientCard]] = Field(description="A few of those who disagree.")
 
 
-def preview_accept(db: Session, line: Line, asked: Destination) -> Preview:
+def preview_accept(db: Session, line: Line, asked: Destination) -> PatientPreview:
     if line.status != "held":
         raise Conflict("The file is no longer held.")
     return _preview(db, line.site_id, asked, said_of(asked, Arrival.model_validate(line.held)), None)
 
 
-def preview_move(db: Session, user: User, photograph: Photograph, asked: Destination) -> Preview:
+def preview_move(db: Session, user: User, photograph: Photograph, asked: Destination) -> PatientPreview:
     present = photograph.placement.study.patient if photograph.placement else None
     said = Person.of(present) if present else Person()
     return _preview(db, site_for_move(db, user, photograph), asked, said, present)
 
 
-def preview_merge(db: Session, patient: Patient, identifier: str) -> Preview:
+def preview_merge(db: Session, patient: Patient, identifier: str) -> PatientPreview:
     patient = surviving(db, patient)
     return _present(db, patient, others_called(db, patient, identifier), Person.of(patient))
 
 
-def _preview(db: Session, site_id: int, asked: Destination, said: Person, present: Patient | None) -> Preview:
+def _preview(
+    db: Session, site_id: int, asked: Destination, said: Person, present: Patient | None
+) -> PatientPreview:
     check_visit(asked.patient_identifier, asked.visit_date)
     if asked.patient_identifier is None:
         return _present(db, present, [], said).model_copy(update={"new_patient": False})
     return _present(db, present, candidates(db, site_id, asked.patient_identifier, present), said)
 
 
-def _present(db: Session, present: Patient | None, found: Sequence[Patient], said: Person) -> Preview:
+def _present(db: Session, present: Patient | None, found: Sequence[Patient], said: Person) -> PatientPreview:
     cards = Cards(db, [*found, *([present] if present else [])])
-    return Preview(
+    return PatientPreview(
         patient=cards.of(present, Person()) if present else None,
         candidates=[cards.of(one, said) for one in found],
         new_patient=not found,

@@ -15,7 +15,7 @@ from rimscreen_models.table import as_text
 COLUMNS = ("section", "file", "status", "reason", "patient_id", "visit_date", "eye", "result", "quality")
 ROWS_AT_ONCE = 1000
 
-Page = TypeVar("Page", Receipt, Retakes, MissingFiles)
+AnyList = TypeVar("AnyList", Receipt, Retakes, MissingFiles)
 Cells = dict[str, object]
 
 
@@ -34,7 +34,7 @@ def receipt_csv(programme: Programme, user: User, batch: Batch) -> Iterator[str]
             yield _text("missing", [dict(row) | {"reason": reason.format(row.row)} for row in rows.missing])
 
 
-def _pages(read: Callable[[LinePaging], Page]) -> Iterator[Page]:
+def _pages(read: Callable[[LinePaging], AnyList]) -> Iterator[AnyList]:
     after: int | None = 0
     while after is not None:
         page = read(LinePaging(after=after, limit=ROWS_AT_ONCE))

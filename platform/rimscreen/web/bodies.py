@@ -21,7 +21,7 @@ WORTH_WAITING_FOR = 64_000_000
 SECONDS_BETWEEN_QUESTIONS = 60
 
 
-class Body:
+class RequestBody:
     """Takes the place of waitress's buffer. If it is dropped, the app meets the cause on reading it."""
 
     def __init__(self, stated: int) -> None:

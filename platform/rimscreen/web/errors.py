@@ -13,7 +13,7 @@ from rimscreen.core.problems import Forbidden, NotFound, Problem, Throttled, Una
 from rimscreen.web import forms
 from rimscreen.web.access import is_api_call
 
-Answer = tuple[str | dict[str, object], int, dict[str, str]]
+ErrorResponse = tuple[str | dict[str, object], int, dict[str, str]]
 
 # For the errors that Flask raises. Any other status has the code `invalid`, or `failed` from 500.
 CODES = {kind.status: kind.code for kind in (Unauthenticated, Forbidden, NotFound, Throttled)} | {
@@ -30,13 +30,13 @@ def handle_errors(app: APIFlask) -> None:
     app.register_error_handler(CSRFError, _stale_page)
 
 
-def _http_error(error: HTTPError) -> Answer:
+def _http_error(error: HTTPError) -> ErrorResponse:
     status = error.status_code
     code = CODES.get(status, Problem.code if status < 500 else "failed")
     return _respond(status, code, error.message or "", error.detail)
 
 
-def _stale_page(_: CSRFError) -> Answer:
+def _stale_page(_: CSRFError) -> ErrorResponse:
     return _respond(400, "stale_page", "The page is out of date. Reload it.")
 
 
@@ -55,7 +55,7 @@ def _outage(error: Exception) -> ResponseReturnValue:
     return _respond(503, Unavailable.code, f"The server cannot use its {part} just now. Try again soon.")
 
 
-def _respond(status: int, code: str, message: str, detail: object = None) -> Answer:
+def _respond(status: int, code: str, message: str, detail: object = None) -> ErrorResponse:
     if is_api_call():
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
         return {"code": code, "message": message, "detail": detail or {}}, status, headers

@@ -19,7 +19,7 @@ from waitress.parser import HTTPRequestParser
 from waitress.server import TcpWSGIServer
 from waitress.task import ThreadedTaskDispatcher, WSGITask
 
-from rimscreen.web.bodies import SMALL_BODY, Body
+from rimscreen.web.bodies import SMALL_BODY, RequestBody
 
 THREADS = 8
 THREADS_FOR_UPLOADS = 4  # apart from the others, so that a page never waits for a ZIP to be unpacked
@@ -29,7 +29,7 @@ SECONDS_TO_FINISH = 20
 
 
 class Request(HTTPRequestParser):  # type: ignore[misc]
-    body: Body | None = None
+    body: RequestBody | None = None
 
     def __init__(self, adj: Adjustments) -> None:
         super().__init__(adj)
@@ -38,7 +38,7 @@ class Request(HTTPRequestParser):  # type: ignore[misc]
     def parse_header(self, header_plus: bytes) -> None:
         super().parse_header(header_plus)
         if self.body_rcv is not None:
-            self.body = self.body_rcv.buf = Body(self.content_length)
+            self.body = self.body_rcv.buf = RequestBody(self.content_length)
 
 
 class Connection(HTTPChannel):  # type: ignore[misc]
@@ -48,7 +48,7 @@ class Connection(HTTPChannel):  # type: ignore[misc]
     asking = False
 
     @property
-    def body(self) -> Body | None:
+    def body(self) -> RequestBody | None:
         """The one that is arriving."""
         return self.request.body if self.request else None
 
@@ -86,7 +86,7 @@ class Connection(HTTPChannel):  # type: ignore[misc]
 class Question:
     """Asks the app about a body. It takes a thread, since the database may be slow to answer."""
 
-    def __init__(self, connection: Connection, request: Request, body: Body) -> None:
+    def __init__(self, connection: Connection, request: Request, body: RequestBody) -> None:
         self.connection, self.body = connection, body
         self.environ = WSGITask(connection, request).get_environment()
 

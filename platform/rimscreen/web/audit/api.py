@@ -3,7 +3,7 @@ from flask import Response
 
 from rimscreen.accounts.permissions import may_audit
 from rimscreen.trail.presenters import EventView
-from rimscreen.trail.search import Filters, Search
+from rimscreen.trail.search import EventFilters, Search
 from rimscreen.trail.viewing import EventList, export_events, view_events
 from rimscreen.web import current
 from rimscreen.web.access import requires
@@ -13,10 +13,10 @@ blueprint = APIBlueprint("audit_api", __name__, tag="Audit")
 
 
 @blueprint.get("/audit")
-@blueprint.input(Filters, location="query", arg_name="filters")
+@blueprint.input(EventFilters, location="query", arg_name="filters")
 @blueprint.output(EventList)
 @requires(may_audit)
-def list_events(filters: Filters) -> EventList:
+def list_events(filters: EventFilters) -> EventList:
     """List the audit trail's events at your sites, newest first."""
     return view_events(current.programme(), current.user(), Search(**dict(filters)))
 
@@ -31,10 +31,10 @@ def search_events(search: Search) -> EventList:
 
 
 @blueprint.get("/audit.csv")
-@blueprint.input(Filters, location="query", arg_name="filters")
+@blueprint.input(EventFilters, location="query", arg_name="filters")
 @blueprint.output(A_FILE, content_type="text/csv")
 @requires(may_audit)
-def download_events(filters: Filters) -> Response:
+def download_events(filters: EventFilters) -> Response:
     """Download every event that fits, newest first."""
     pages = export_events(current.programme(), current.user(), Search(**dict(filters)))
     return csv_download("audit", EventView, pages)

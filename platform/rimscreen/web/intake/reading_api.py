@@ -35,7 +35,7 @@ class NameReading(BaseModel):
     fault: str | None
 
 
-class Preview(BaseModel):
+class PatternPreview(BaseModel):
     files: list[NameReading]
 
 
@@ -45,9 +45,9 @@ class DateOrderView(BaseModel):
 
 @blueprint.post("/patterns/preview")
 @blueprint.input(Trial, arg_name="trial")
-@blueprint.output(Preview)
+@blueprint.output(PatternPreview)
 @requires(may_upload)
-def preview_pattern(trial: Trial) -> Preview:
+def preview_pattern(trial: Trial) -> PatternPreview:
     """Show what a pattern would read in these file names. Nothing is stored."""
     pattern, order = Pattern(trial.pattern), queries.date_order(current.reader())
     readings = []
@@ -63,7 +63,7 @@ def preview_pattern(trial: Trial) -> Preview:
                     fault=named.fault,
                 )
             )
-    return Preview(files=readings)
+    return PatternPreview(files=readings)
 
 
 @blueprint.get("/settings/dates")

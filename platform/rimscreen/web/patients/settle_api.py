@@ -20,7 +20,7 @@ from rimscreen.settling import actions, merging, queries, undoing
 from rimscreen.settling.destinations import Destination
 from rimscreen.settling.editing import MAX_NAME_LENGTH
 from rimscreen.views import identities, settling
-from rimscreen.views.identities import Preview
+from rimscreen.views.identities import PatientPreview
 from rimscreen.views.settling import ChangeView, HeldView, MistakeView, Whereabouts
 from rimscreen.web import current
 from rimscreen.web.access import requires
@@ -147,26 +147,26 @@ def merge(number: int, asked: Merge) -> int:
         return merging.merge_patients(db, current.user(), patient, into)
 
 
-def preview_accept(line_id: int, place: Place) -> Preview:
+def preview_accept(line_id: int, place: Place) -> PatientPreview:
     db, user = current.reader(), current.user()
     line = queries.get(db, user, Line, line_id)
     return _shown(identities.preview_accept(db, line, place.destination()), line_id=line.id)
 
 
-def preview_move(photograph_id: int, place: Place) -> Preview:
+def preview_move(photograph_id: int, place: Place) -> PatientPreview:
     db, user = current.reader(), current.user()
     return _shown(
         identities.preview_move(db, user, get_photograph(db, user, photograph_id), place.destination())
     )
 
 
-def preview_merge(number: int, asked: Merge) -> Preview:
+def preview_merge(number: int, asked: Merge) -> PatientPreview:
     db = current.reader()
     patient = queries.get(db, current.user(), Patient, number)
     return _shown(identities.preview_merge(db, patient, asked.into_patient_id))
 
 
-def _shown(preview: Preview, **details: int) -> Preview:
+def _shown(preview: PatientPreview, **details: int) -> PatientPreview:
     patient_ids = [one.id for one in (preview.patient, *preview.candidates) if one]
     current.record_view("patient_viewed", None, patient_ids=patient_ids, **details)
     return preview
@@ -202,9 +202,9 @@ def accept_held(line_id: int, place: Place) -> ChangeView:
 
 @blueprint.post("/held/<id:line_id>/accept/preview")
 @blueprint.input(Place, arg_name="place")
-@blueprint.output(Preview)
+@blueprint.output(PatientPreview)
 @requires(may_settle_identities)
-def preview_accept_held(line_id: int, place: Place) -> Preview:
+def preview_accept_held(line_id: int, place: Place) -> PatientPreview:
     """See whom a held file would go to. It changes nothing."""
     return preview_accept(line_id, place)
 
@@ -255,18 +255,18 @@ def move_photograph(photograph_id: int, place: Place) -> ChangeView:
 
 @blueprint.post("/photographs/<id:photograph_id>/move/preview")
 @blueprint.input(Place, arg_name="place")
-@blueprint.output(Preview)
+@blueprint.output(PatientPreview)
 @requires(may_settle_identities)
-def preview_move_photograph(photograph_id: int, place: Place) -> Preview:
+def preview_move_photograph(photograph_id: int, place: Place) -> PatientPreview:
     """See whom a photograph would go to, or that it would add a patient. It changes nothing."""
     return preview_move(photograph_id, place)
 
 
 @blueprint.post("/patients/<id:number>/merge/preview")
 @blueprint.input(Merge, arg_name="asked")
-@blueprint.output(Preview)
+@blueprint.output(PatientPreview)
 @requires(may_settle_identities)
-def preview_merge_patients(number: int, asked: Merge) -> Preview:
+def preview_merge_patients(number: int, asked: Merge) -> PatientPreview:
     """See whom this patient would be merged into. It changes nothing."""
     return preview_merge(number, asked)
 

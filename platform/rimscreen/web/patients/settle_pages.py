@@ -15,7 +15,7 @@ from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.settling import queries
 from rimscreen.views import identities
-from rimscreen.views.identities import Preview
+from rimscreen.views.identities import PatientPreview
 from rimscreen.views.settling import whereabouts
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
@@ -148,7 +148,7 @@ def confirm_merge(number: int) -> ResponseReturnValue:
     return _confirm("merge", url_for(".merge", number=number), back, api.preview_merge(number, asked), asked)
 
 
-def _confirm(kind: str, action: str, back: str, preview: Preview, asked: Entry, **more: int) -> str:
+def _confirm(kind: str, action: str, back: str, preview: PatientPreview, asked: Entry, **more: int) -> str:
     kept = asked.model_dump(mode="json", include={"patient_id", "into_patient_id", "visit_date", "eye"})
     kept["list"] = forms.fields().get("list")
     return render_template(

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from rimscreen.accounts.permissions import may_read_reports
 from rimscreen.core.database import now
 from rimscreen.reports import issuing
-from rimscreen.reports.document import Kind, ProgrammeReport, Report
+from rimscreen.reports.document import ProgrammeReport, Report, ReportKind
 from rimscreen.reports.issuing import IssuedView
 from rimscreen.reports.making import MEDIA_TYPES, FileFormat, as_file, view_report
 from rimscreen.reports.selection import ReportFilters
@@ -34,7 +34,7 @@ def get_programme_report(filters: ReportFilters) -> Report:
 @blueprint.input(ReportFilters, location="query", arg_name="filters")
 @blueprint.output(Report)
 @requires(may_read_reports)
-def get_report(kind: Kind, filters: ReportFilters) -> Report:
+def get_report(kind: ReportKind, filters: ReportFilters) -> Report:
     """Get the `graders` or the `model` report."""
     return view_report(current.programme(), current.user(), kind, filters)
 
@@ -43,7 +43,7 @@ def get_report(kind: Kind, filters: ReportFilters) -> Report:
 @blueprint.input(ReportFilters, location="query", arg_name="filters")
 @blueprint.output(A_FILE, content_type="application/octet-stream")
 @requires(may_read_reports)
-def download_report(kind: Kind, file_format: FileFormat, filters: ReportFilters) -> Response:
+def download_report(kind: ReportKind, file_format: FileFormat, filters: ReportFilters) -> Response:
     """Download the `programme`, `graders` or `model` report as `csv` or `pdf`."""
     data = as_file(view_report(current.programme(), current.user(), kind, filters), file_format)
     return download(data, f"{kind}-report-{now():%Y-%m-%d}.{file_format}", MEDIA_TYPES[file_format])
@@ -53,7 +53,7 @@ def download_report(kind: Kind, file_format: FileFormat, filters: ReportFilters)
 @blueprint.input(ReportFilters, arg_name="filters")
 @blueprint.output(IssuedView, status_code=201)
 @requires(may_read_reports)
-def issue(kind: Kind, filters: ReportFilters) -> IssuedView:
+def issue(kind: ReportKind, filters: ReportFilters) -> IssuedView:
     """Issue a report, which is then kept as it is now."""
     return issuing.issue(current.programme(), current.user(), kind, filters)
 

@@ -6,7 +6,7 @@ from rimscreen.accounts.permissions import may_read_reports, may_read_studies
 from rimscreen.accounts.queries import sites_of
 from rimscreen.core.days import check_order
 from rimscreen.reports import document, exports, issuing
-from rimscreen.reports.document import Kind, Report
+from rimscreen.reports.document import Report, ReportKind
 from rimscreen.reports.making import TITLES, view_report
 from rimscreen.reports.plotting import plot
 from rimscreen.reports.selection import ReportFilters, cameras_at
@@ -37,7 +37,7 @@ def _page(name: str, tab: str, filters: ReportFilters | None = None, **values: o
 @blueprint.get(f"/reports/{KINDS}")
 @blueprint.input(ReportFilters, location="query", arg_name="filters")
 @requires(may_read_reports)
-def show(filters: ReportFilters, kind: Kind = "programme") -> str:
+def show(filters: ReportFilters, kind: ReportKind = "programme") -> str:
     return _page(
         "report",
         kind,
@@ -49,14 +49,14 @@ def show(filters: ReportFilters, kind: Kind = "programme") -> str:
 
 @blueprint.post(f"/reports/{KINDS}")
 @requires(may_read_reports)
-def choose(kind: Kind) -> ResponseReturnValue:
+def choose(kind: ReportKind) -> ResponseReturnValue:
     """A POST, so that dates in the wrong order lead back to the form."""
     return redirect(_report_at(kind, forms.read(ReportFilters)))
 
 
 @blueprint.post(f"/reports/{KINDS}/issue")
 @requires(may_read_reports)
-def issue(kind: Kind) -> ResponseReturnValue:
+def issue(kind: ReportKind) -> ResponseReturnValue:
     filters, seen = forms.read(ReportFilters), forms.seen()
     if seen is not None and seen != filters.given():
         page = _report_at(kind, filters)
@@ -67,7 +67,7 @@ def issue(kind: Kind) -> ResponseReturnValue:
     return forms.done("The report is issued, and will be kept as it is.", page)
 
 
-def _report_at(kind: Kind, filters: ReportFilters) -> str:
+def _report_at(kind: ReportKind, filters: ReportFilters) -> str:
     check_order(filters.first_date, filters.last_date)
     return url_for(".show", kind=kind, **filters.given())
 
