@@ -136,7 +136,7 @@ LISTS = {
     ),
     "twins": List(
         FILES,
-        "Possible twins",
+        "One person or two",
         "Two records have one id. While they share a register, a file that could be either's is held.",
         queries.twins,
         14,

@@ -107,7 +107,3 @@ def study_for(db: Session, site_id: int, patient: Patient | None, visit_date: da
     db.add(study)
     db.flush()
     return study
-
-
-def find_patient(db: Session, site_id: int, issuer: str, identifier: str) -> Patient | None:
-    return record_meant(db, records_called(db, site_id, identifier), Person(issuer))

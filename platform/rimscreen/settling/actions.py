@@ -17,7 +17,7 @@ from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.mistakes import settle_mistake
 from rimscreen.pathway.placing import lock_studies, placement_of, placements_in
 from rimscreen.records import register
-from rimscreen.records.people import Person, fill_in
+from rimscreen.records.people import Person
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.intake import Line
@@ -123,7 +123,7 @@ def _patient_at(
     check_visit(destination.patient_identifier, destination.visit_date)
     patient = patient_at(mover.db, site_id, destination, said, present)
     if patient:
-        fill_in(patient, said)
+        mover.fill_in(patient, said)
     return patient
 
 

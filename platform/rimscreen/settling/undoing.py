@@ -4,15 +4,18 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
-from rimscreen.accounts.tables import Site, User
-from rimscreen.core.database import lock, now
+from rimscreen.accounts.registers import lock_registers
+from rimscreen.accounts.tables import User
+from rimscreen.core.database import now
 from rimscreen.core.problems import Conflict
 from rimscreen.grading.decisions import decide
 from rimscreen.grading.rules import Ruling
 from rimscreen.intake.actions import STILL_HELD, point_repeats_at
+from rimscreen.intake.arrivals import Arrival
 from rimscreen.pathway.placing import note_moves, placement_of, placements_in, refresh
 from rimscreen.records import follow_ups, register
 from rimscreen.records.moves import Moves
+from rimscreen.records.people import Person, take_back
 from rimscreen.records.tables.changes import Change, Mistake
 from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.follow_up import FollowUp
@@ -27,7 +30,8 @@ ERASED = "The change concerns a patient who has been erased, so it cannot be und
 
 
 def undo(db: Session, user: User, change: Change) -> None:
-    lock(db, Site, Site.id == change.site_id)
+    merged = Patient.id.in_([change.patient_id, change.details.get("into_patient_id")])
+    lock_registers(db, {change.site_id, *db.scalars(sa.select(Patient.site_id).where(merged))})
     db.refresh(change)
     if change.undone_at:
         raise Conflict("The change has already been undone.")
@@ -42,8 +46,10 @@ def undo(db: Session, user: User, change: Change) -> None:
             continue
         home = db.get_one(Study, move.from_study_id)
         mover.move(move.photograph_id, home, move.eye, move.eye_source)
-        if change.kind == "retake":
-            home.retake_of_id, home.stands_alone = None, True
+        if home.retake_of_id == move.to_study_id:
+            home.retake_of_id = None
+        home.stands_alone |= change.kind == "retake"
+    _take_back_details(db, change, moves)
     if change.kind == "merge":
         _unmerge(db, mover, change, moves)
     _return_follow_ups(db, change, moves, borrowed)
@@ -58,6 +64,16 @@ def undo(db: Session, user: User, change: Change) -> None:
     for study_id in borrowed:
         _withdraw_borrowed(db, user, db.get_one(Study, study_id))
     refresh(db, user, Study.id.in_(mover.touched))
+
+
+def _take_back_details(db: Session, change: Change, moves: Moves) -> None:
+    """Or the wrong patient would keep the name and birth date that a file or a merged record gave them."""
+    for patient_id, columns in moves.filled.items():
+        patient = db.get_one(Patient, patient_id)
+        if change.patient_id:
+            take_back(patient, Person.of(db.get_one(Patient, change.patient_id)), columns)
+        elif change.line_id:
+            take_back(patient, Arrival.model_validate(db.get_one(Line, change.line_id).held).person, columns)
 
 
 def _return_follow_ups(db: Session, change: Change, moves: Moves, borrowed: list[int]) -> None:
@@ -124,11 +140,22 @@ def _unmerge(db: Session, mover: Mover, change: Change, moves: Moves) -> None:
         .where(Placement.replaced_at.is_(None), Placement.created_at > change.created_at)
         .where(Placement.photograph_id.not_in(went_back))
     ).all():
-        named = line.patient_identifier and register.find_patient(
-            db, line.site_id, line.issuer or "", line.patient_identifier
-        )
-        theirs = named and line.created_at > change.created_at and register.surviving(db, named) is patient
+        theirs = line.created_at > change.created_at and _was_sent_for(db, line) is patient
         owner = patient if theirs else kept
         if study.patient_id != owner.id:
             home = register.study_for(db, study.site_id, owner, study.visit_date)
             mover.move(placement.photograph_id, home, placement.eye, placement.eye_source)
+
+
+def _was_sent_for(db: Session, line: Line) -> Patient | None:
+    """Of two with the same id, the one whose issuer it gave, or else whose spelling, or else whose site."""
+
+    def likeness(one: Patient) -> tuple[bool, ...]:
+        return (
+            one.issuer == (line.issuer or ""),
+            one.identifier == line.patient_identifier,
+            one.site_id == line.site_id,
+        )
+
+    records = register.records_called(db, line.site_id, line.patient_identifier or "")
+    return register.surviving(db, max(records, key=likeness)) if records else None

@@ -9,6 +9,7 @@ from rimscreen.accounts.queries import get_user
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.core.programme import Programme
+from rimscreen.records.register import survivors
 from rimscreen.records.tables.patients import Patient
 from rimscreen.trail import sweeps
 from rimscreen.trail.presenters import EventView, present_events
@@ -42,7 +43,10 @@ def _pages(programme: Programme, user: User, search: Search, kind: EventKind) ->
         if search.user:
             asked["user_id"] = get_user(db, search.user).id
         whose = sa.select(Patient).where(Patient.id.in_(patient_ids or []), Patient.erased_at.is_(None))
-        patients = [PatientView.model_validate(one) for one in db.scalars(whose.order_by(Patient.id))]
+        patients = [
+            PatientView.model_validate(one)
+            for one in survivors(db, db.scalars(whose.order_by(Patient.id)).all())
+        ]
         note_view(db, kind, None, patient_ids=patient_ids or [], **asked)
         events = present_events(db, user, page.rows)
     yield EventList(events=events, patients=patients, next=page.next)
