@@ -34,7 +34,7 @@ def circle(radius, x=300, y=350):
 
 
 @cache
-def _analysis(eye, score):
+def analysis_of(eye, score):
     outlines = Outlines(disc=circle(50), cup=circle(20, y=340))
     disc = Disc(outlines=outlines, seen_eye=eye, seen_eye_confidence=1, appearance=0, ssgl_vcdr=0.4)
     reading = Reading(model="chosen", width=700, height=700, quality=0.9, disc=disc, reason=None)
@@ -68,7 +68,7 @@ def add_photographs(db, study, **scores):
                 sha256=secrets.token_hex(32),
                 size=1,
                 jobs=[AnalysisJob(state="done", bulk=False)],
-                analyses=[Analysis(**_analysis(eye, score))],
+                analyses=[Analysis(**analysis_of(eye, score))],
             )
             db.add(photograph)
             db.flush()

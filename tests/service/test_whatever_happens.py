@@ -1,0 +1,149 @@
+"""Whatever happens, in whatever order: results stay, and everyone who waits is on a failsafe list."""
+
+import os
+import random
+from collections import defaultdict
+
+import pytest
+import sqlalchemy as sa
+
+from rimscreen.follow_up import dismissals
+from rimscreen.follow_up.lists import LISTS
+from rimscreen.grading import rounds
+from rimscreen.records.results import results_of
+from rimscreen.records.tables.decisions import Decision
+from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.studies import Study
+from rimscreen.tables import metadata
+from rimscreen.trail.verification import faults
+from tests.service.happenings import Happenings
+
+STEPS = 150
+MORE_SEEDS = [("embedded", int(seed)) for seed in os.environ.get("MORE_SEEDS", "").split()]
+LIST_OF = {
+    ("referral", "open"): {"referrals", "urgent-referrals"},
+    ("referral", "sent"): {"sent"},
+    ("referral", "to_tell"): {"withdrawn"},
+    ("recall", "open"): {"recalls"},
+    ("recall", "booked"): {"booked"},
+}
+DECIDING_NOTHING = {"rescore", "look_back", "follow_up", "absent_eye", "erase"}
+
+
+class Moment:
+    """The programme between two happenings."""
+
+    def __init__(self, clinic, user):
+        with clinic.database.read() as db:
+            self.lists = defaultdict(set)
+            for name in LISTS:
+                for row in db.execute(dismissals.rows_of(db, user, name)):
+                    self.lists[row.study_id].add(name)
+            self.studies = {study.id: study for study in db.scalars(sa.select(Study))}
+            self.shown = [study for study in self.studies.values() if study.state in ("analysing", "ready")]
+            self.photographs = {
+                study.id: {one.photograph_id for one in study.placements} for study in self.shown
+            }
+            self.decisions = db.execute(sa.select(Decision.__table__).order_by(Decision.id)).all()
+            self.follow_ups = {one.id: one for one in db.scalars(sa.select(FollowUp))}
+            self.in_a_round = set(db.scalars(sa.select(Grading.study_id).where(Grading.waits)))
+            self.results = results_of(db, self.shown)
+            self.figures = {
+                result.decision.id: [
+                    (one.photograph.id, one.eye, one.assessment) for one in result.photographs
+                ]
+                for result in self.results.values()
+                if result.decision
+            }
+
+    def awaited(self):
+        return [one for one in self.follow_ups.values() if (one.track, one.state) in LIST_OF]
+
+    def visits_beside(self, study):
+        return [one for one in self.shown if study.patient_id and one.patient_id == study.patient_id]
+
+    def homes_of(self, photographs):
+        return [self.studies[study_id] for study_id, own in self.photographs.items() if own & photographs]
+
+
+def check_results(before, after, deed):
+    assert after.decisions[: len(before.decisions)] == before.decisions
+    assert deed not in DECIDING_NOTHING or after.decisions == before.decisions
+    for decision_id in before.figures.keys() & after.figures.keys():
+        assert after.figures[decision_id] == before.figures[decision_id]
+    for study in after.shown:
+        assert study.outcome == after.results[study.id].outcome
+        was = before.results.get(study.id)
+        if was and was.outcome and not study.outcome:  # only as a photograph leaves
+            assert before.photographs[study.id] - after.photographs[study.id]
+        if was and was.outcome == "refer" != study.outcome:
+            assert deed in ("amend", "undo")
+
+
+def check_nobody_left_a_list(before, after, deed, acted_on):
+    for was in before.awaited():
+        now, study = after.follow_ups[was.id], before.studies[was.study_id]
+        if (now.track, now.state) in LIST_OF or was.study_id == acted_on:
+            continue
+        if deed == "erase" and after.studies[study.id].state in ("erased", "empty"):
+            continue
+        photographs = before.photographs.get(study.id, set())
+        homes = after.homes_of(photographs) or [after.studies[study.id]]
+        if any(
+            one.track in ("referral", was.track) and one.study_id in {home.id for home in homes}
+            for one in after.awaited()
+        ):
+            continue  # another has taken its place
+        if deed == "undo" and not (was.track == "referral" and was.reason == "ungradable"):
+            continue  # a manager has taken back the change that brought it
+        assert was.track == "recall", (deed, was.id)
+        theirs = [one for home in homes for one in after.visits_beside(home) or [home]]
+        came_back = any(
+            after.photographs.get(one.id, set()) - photographs
+            for one in theirs
+            if one in homes or one.visit_date > min(home.visit_date for home in homes)
+        )
+        referred = any(after.results[home.id].referral for home in homes if home.id in after.results)
+        assert came_back or referred, (deed, was.id)
+
+
+def check_everyone_who_waits_is_listed(moment):
+    for follow_up in moment.awaited():
+        assert LIST_OF[follow_up.track, follow_up.state] & moment.lists[follow_up.study_id]
+    for study in moment.shown:
+        result, lists = moment.results[study.id], moment.lists[study.id]
+        if study.outcome == "refer":
+            assert result.referral, study.id
+        if study.state == "analysing":
+            assert "analysing" in lists
+        elif study.outcome is None or study.id in moment.in_a_round:
+            assert lists & {"grading", "arbitration"}, study.id
+        elif study.outcome == "ungradable":
+            came_back = any(one.visit_date > study.visit_date for one in moment.visits_beside(study))
+            assert result.follow_up or came_back, study.id
+
+
+def check_the_erased_are_nowhere(clinic, erased):
+    with clinic.database.read() as db:
+        everything = str([db.execute(sa.select(table)).all() for table in metadata.sorted_tables]).lower()
+    assert [one for one in erased if one in everything] == []
+
+
+@pytest.mark.parametrize(("stack", "seed"), [("embedded", 1), ("embedded", 2), ("scale", 3), *MORE_SEEDS])
+def test_no_result_changes_and_nobody_is_lost(clinic, seed, monkeypatch):
+    monkeypatch.setattr(rounds, "chance", random.Random(seed))
+    happenings, met = Happenings(clinic, seed), set()
+    before = Moment(clinic, happenings.admin.user)
+    for number in range(STEPS):
+        deed = happenings.happen()
+        print(number, deed)  # shown if it fails
+        after = Moment(clinic, happenings.admin.user)
+        check_results(before, after, deed)
+        check_nobody_left_a_list(before, after, deed, happenings.study_id)
+        check_everyone_who_waits_is_listed(after)
+        if happenings.erased:
+            check_the_erased_are_nowhere(clinic, happenings.erased)
+        before, met = after, met.union(*after.lists.values())
+    assert {"grading", "referrals", "recalls"} <= met
+    assert list(faults(clinic.programme)) == []
