@@ -18,15 +18,17 @@ def assess(fitted: Fitted, reading: Reading, eye: Eye, prevalence: float | None 
         raise ValueError("An ungradable picture has nothing to assess.")
     prevalence = DEFAULT_PREVALENCE if prevalence is None else prevalence
     profile = measure(disc.outlines, eye)
-    values = evidence(fitted.spagen, disc, profile)
+    local = {"local": fitted.risk.likeness(disc.features)}
+    values = evidence(fitted.spagen, disc, profile) | local
     if eye != disc.seen_eye:
         # Either the label or the picture's orientation is wrong. A wrong label must not lower the risk.
-        as_seen = evidence(fitted.spagen, disc, measure(disc.outlines, disc.seen_eye))
+        as_seen = evidence(fitted.spagen, disc, measure(disc.outlines, disc.seen_eye)) | local
         counted = max(values, as_seen, key=lambda parts: sum(fitted.risk.contributions(parts).values()))
     else:
         counted = values
     contributions = fitted.risk.contributions(counted)
     log_ratio = sum(contributions.values())
+    ratio = math.exp(_bounded(log_ratio))
     raised: dict[Flag, bool] = {
         "eye_disagrees": eye != disc.seen_eye and disc.seen_eye_confidence > SURE_OF_EYE,
         "second_opinion_disagrees": disc.ssgl_vcdr is not None
@@ -44,10 +46,11 @@ def assess(fitted: Fitted, reading: Reading, eye: Eye, prevalence: float | None 
         spagen_probability=posterior(spagen_ratio, prevalence),
         rds=values["rds"],
         ssgl_vcdr=disc.ssgl_vcdr,
-        likelihood_ratio=math.exp(_bounded(log_ratio)),
+        likelihood_ratio=ratio,
         contributions=contributions,
         risk=posterior(log_ratio, prevalence),
-        suggestion="refer" if log_ratio >= math.log(fitted.risk.threshold) else "no_refer",
+        suggestion="refer" if ratio >= fitted.risk.threshold else "no_refer",
+        band=fitted.risk.band(ratio),
         flags=[flag for flag, is_raised in raised.items() if is_raised],
     )
 
@@ -59,6 +62,7 @@ def evidence(spagen: SpaGen, disc: Disc, profile: Profile) -> dict[str, float | 
         "vcdr": profile.vcdr,
         "ssgl_vcdr": disc.ssgl_vcdr,
         "appearance": disc.appearance,
+        "wide": disc.wide,
     }
 
 

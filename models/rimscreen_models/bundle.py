@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -93,6 +94,12 @@ class Bundle:
             sealed.model_dump_json(indent=1, exclude_none=True) + "\n", encoding="utf-8"
         )
         return cls.load(folder)
+
+    def copy_files(self, folder: Path) -> None:
+        """Start another bundle in `folder`, for `seal` to complete."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in self.fitted.files:
+            shutil.copyfile(self.folder / name, folder / name)
 
     def verify(self) -> None:
         for name in self.fitted.files:

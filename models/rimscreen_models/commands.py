@@ -94,35 +94,44 @@ def train(
         "runs/train"
     ),
     recipe: Annotated[Literal["shipped", "paper"], typer.Option(help="`paper` makes no bundle.")] = "shipped",
+    start_from: Annotated[
+        Path | None, typer.Option(help="A bundle whose locator and EffUnet stand in for the first rounds.")
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(help="A set that stands in for an unseen camera. Repeat it for more.")
+    ] = None,
     encoder: Annotated[str | None, typer.Option(help="For the paper recipe: a timm encoder.")] = None,
     length: Annotated[float, typer.Option(min=0, help="Scales the number of steps.")] = 1.0,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     name: Annotated[str, typer.Option(help="The start of the model version.")] = "effunet-spagen",
     rule: Annotated[Literal["sensitivity", "corner"], typer.Option(help=RULE_HELP)] = "sensitivity",
-    pretrained: Annotated[bool, typer.Option(help="Start from ImageNet weights, which it downloads.")] = True,
+    pretrained: Annotated[bool, typer.Option(help="Start from public weights, which it downloads.")] = True,
     device: Device = "cpu",
     bfloat16: Bfloat16 = False,
 ) -> None:
     """Train a model on labelled sets. Rows of the test split are never read."""
     with _plain_errors():
-        from rimscreen_models.bundle import check_name, check_vacant
+        from rimscreen_models.bundle import Bundle, check_name, check_vacant
         from rimscreen_models.progress import counting
         from rimscreen_models.sets import read_sets
-        from rimscreen_models.training import fitting, paper, rounds, specimens
+        from rimscreen_models.training import fitting, paper, rounds, specimens, stages
         from rimscreen_models.training.loop import Machine
 
         if encoder and recipe != "paper":
             raise ValueError("--encoder goes with --recipe paper.")
         check_name(name)
         check_vacant(out := out or run / "bundle")
-        plan = rounds.Run(run, Machine(device, bfloat16), seed, length, pretrained)
+        plan = rounds.Run(run, Machine(device, bfloat16), seed, length, pretrained, tuple(leave_out or ()))
+        start = Bundle.load(start_from) if start_from else None
         examples = [example for example in read_sets(data) if example.split != "test"]
         loaded = [specimens.load(example) for example in counting(examples, "Reading")]
         if recipe == "paper":
             typer.echo(json.dumps(paper.train_paper(loaded, plan, encoder or paper.ENCODER)))
             return
-        networks = rounds.train_networks([one for one in loaded if one.example.split == "train"], plan)
-        typer.echo(f"{fitting.fit_bundle(loaded, networks, out, name, rule).version} is in {out}")
+        networks = stages.train_networks([one for one in loaded if one.example.split == "train"], plan, start)
+        typer.echo(
+            f"{fitting.fit_bundle(loaded, networks, out, name, rule, plan.left_out).version} is in {out}"
+        )
 
 
 @app.command()
@@ -181,3 +190,57 @@ def recalibrate(
                 "The recalibrated model is worse, so it was not written. Keep the model that you have."
             )
     typer.echo(f"{done.bundle.version} is in {out}. To use it, set RIMSCREEN_MODEL to that folder.")
+
+
+@app.command()
+def adapt(
+    data: Sets,
+    out: Annotated[Path, typer.Option(help="A new folder for the bundle.")] = Path("runs/adapted"),
+    model: Model = None,
+    device: Device = "cpu",
+) -> None:
+    """Refit the risk for one camera, from about 200 photographs with diagnoses."""
+    with _plain_errors():
+        from rimscreen_models import adaptation
+        from rimscreen_models.analyser import Analyser
+        from rimscreen_models.bundle import Bundle, check_vacant
+        from rimscreen_models.progress import counting
+        from rimscreen_models.sets import read_sets
+
+        check_vacant(out)
+        adaptation.check_adaptable((old := Bundle.load(model)).fitted)
+        examples = [
+            one for one in read_sets(data) if one.split != "test" and one.annotation.glaucoma is not None
+        ]
+        if not examples:
+            raise ValueError("No row has 0 or 1 under glaucoma, apart from any in the test split.")
+        analyser = Analyser(old, device)
+        diagnosed = [
+            adaptation.Diagnosed(
+                one.annotation.patient or f"{one.set_name}/{one.patient}",
+                bool(one.annotation.glaucoma),
+                analyser.read(one.read_picture()),
+                one.annotation.eye,
+            )
+            for one in counting(examples, "Analysing")
+        ]
+        done = adaptation.adapt(old.fitted, diagnosed)
+        typer.echo(
+            f"{done.photographs} of {len(examples)} photographs are gradable, from {done.patients} patients."
+        )
+        typer.echo(f"{'':8}AUROC  Sensitivity  Specificity")
+        for when, one in (("Before", done.before), ("After", done.after)):
+            typer.echo(f"{when:8}{one.auroc:5.3f}{one.sensitivity:13.3f}{one.specificity:13.3f}")
+        low, high = done.gain
+        typer.echo(f"Cross-validated by patient, AUROC changes by {low:+.3f} to {high:+.3f} (90% interval).")
+        if not all(one.annotation.patient for one in examples):
+            typer.echo(
+                "Rows with no patient were grouped with their neighbours, which may flatter After.", err=True
+            )
+        if done.warning:
+            typer.echo(done.warning, err=True)
+        if done.fitted is None:
+            raise ValueError("That is no sure gain, so nothing was written. Keep the model that you have.")
+        old.copy_files(out)
+        new = Bundle.seal(out, done.fitted)
+    typer.echo(f"{new.version} is in {out}. To use it for this camera, set RIMSCREEN_MODEL to that folder.")

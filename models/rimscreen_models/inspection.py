@@ -93,11 +93,13 @@ def look_round(wide: Network, inspections: Sequence[Inspection]) -> None:
     """Have the wide network judge each disc that was found."""
     found = [(one, one.look.outlines) for one in inspections if one.look and one.look.outlines]
     if found:
-        views = [
-            View.of_disc(np.array(drawn.disc), WIDE_DISCS).cut(one.pixels, WIDE_SIZE) for one, drawn in found
-        ]
+        views = [wide_view(one.pixels, drawn) for one, drawn in found]
         for (one, _), features, said in zip(found, *wide(np.stack(views)), strict=True):
             one.wide, one.features = float(said[0]), features
+
+
+def wide_view(pixels: Pixels, outlines: Outlines) -> Pixels:
+    return View.of_disc(np.array(outlines.disc), WIDE_DISCS).cut(pixels, WIDE_SIZE)
 
 
 def _candidates(chance: Floats, view: View) -> list[View]:

@@ -25,6 +25,11 @@ FLAG_MESSAGES: dict[Flag, str] = {
     "second_opinion_disagrees": "SSGL's vCDR is far from the outline's. Check the cup's outline.",
     "poor_quality": "The picture is poor, so the outlines are less sure.",
 }
+BAND_NAMES: dict[Band, str] = {
+    "low": "Low: suggests no referral",
+    "borderline": "Borderline: needs a closer look",
+    "high": "High: suggests referral",
+}
 
 
 class Refused(Exception):

@@ -1,6 +1,6 @@
 """The risk model: a sum of a few parts, which is the log of a likelihood ratio."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from rimscreen_models.results import Band, Record
@@ -40,6 +40,12 @@ class RiskModel(Record):
         if likelihood_ratio < self.threshold:
             return "low"
         return "borderline" if likelihood_ratio < self.high else "high"
+
+    def likeness(self, features: Sequence[float] | None) -> float | None:
+        """The value of the `local` part."""
+        if self.local is None or features is None:
+            return None
+        return sum(weight * feature for weight, feature in zip(self.local, features, strict=True))
 
     def contributions(self, values: Mapping[str, float | None]) -> dict[str, float]:
         return {

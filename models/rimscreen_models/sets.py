@@ -35,6 +35,7 @@ class Example:
     folder: Path
     annotation: Annotation
     split: Split
+    patient: str  # within the set; neighbouring rows stand in where the set names none
 
     @property
     def set_name(self) -> str:
@@ -102,15 +103,20 @@ def _read_labels(table: Path) -> list[Annotation]:
     return labels
 
 
+def _people(labels: list[Annotation]) -> list[str]:
+    return [label.patient or str(row // NEIGHBOURS) for row, label in enumerate(labels)]
+
+
 def _split(folder: Path, labels: list[Annotation], share: float) -> list[Example]:
     train = [label for label in labels if label.split == "train"]
-    people = [label.patient or str(row // NEIGHBOURS) for row, label in enumerate(train)]
+    test = [label for label in labels if label.split == "test"]
+    people = _people(train)
     cases = {person for person, label in zip(people, train, strict=True) if label.glaucoma}
     aside: set[str] = set()
     for group in (cases, set(people) - cases):
         shuffled = sorted(group, key=lambda person: (zlib.crc32(person.encode()), person))
         aside.update(shuffled[: int(np.ceil(len(group) * share)) if len(group) > 1 else 0])
     return [
-        Example(folder, label, "validation" if person in aside else "train")
+        Example(folder, label, "validation" if person in aside else "train", person)
         for person, label in zip(people, train, strict=True)
-    ] + [Example(folder, label, "test") for label in labels if label.split == "test"]
+    ] + [Example(folder, label, "test", person) for person, label in zip(_people(test), test, strict=True)]

@@ -12,7 +12,7 @@ PROFILE_COLUMNS = [f"cdr_{direction:03}" for direction in DIRECTIONS]
 COLUMNS = [
     *("file", "status", "reason", "eye", "eye_source", "quality", "vcdr", "hcdr", "cdar"),
     *PROFILE_COLUMNS,
-    *("spagen_probability", "rds", "ssgl_vcdr", "risk", "suggestion", "mask", "model"),
+    *("spagen_probability", "rds", "ssgl_vcdr", "risk", "suggestion", "mask", "model", "band"),
 ]
 
 

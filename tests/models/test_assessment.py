@@ -54,3 +54,21 @@ def test_flags_for_the_grader(bundle):
         "second_opinion_disagrees"
     ]
     assert assess(bundle.fitted, reading(ellipse(30, 30), quality=0.1), "R").flags == ["poor_quality"]
+
+
+def test_refer_is_borderline_or_high(bundle):
+    risk = bundle.fitted.risk.model_copy(update={"high": 10 * bundle.fitted.risk.threshold})
+    fitted = bundle.fitted.model_copy(update={"risk": risk})
+    said = [assess(fitted, reading(ellipse(size, size)), "R") for size in range(10, 100, 3)]
+    assert list(dict.fromkeys((one.band, one.suggestion) for one in said)) == [
+        ("low", "no_refer"),
+        ("borderline", "refer"),
+        ("high", "refer"),
+    ]
+
+
+def test_what_was_stored_before_the_bands_still_opens(bundle):
+    seen = reading(ellipse(60, 66))
+    stored = assess(bundle.fitted, seen, "R").model_dump(exclude={"band"})
+    assert Assessment.model_validate(stored).band is None
+    assert Reading.model_validate(seen.model_dump(exclude={"disc": {"wide", "features"}})) == seen

@@ -2,6 +2,7 @@ import copy
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,14 +11,18 @@ import torch
 from typer.testing import CliRunner
 
 from rimscreen_models.assessment import assess
-from rimscreen_models.backends import networks_in, torch_network
+from rimscreen_models.backends import networks_in, onnx_network, torch_network
 from rimscreen_models.bundle import Bundle
 from rimscreen_models.commands import app
 from rimscreen_models.inspection import inspect
 from rimscreen_models.pictures import decode
 from rimscreen_models.sets import read_sets
-from rimscreen_models.training import fitting, loop, paper, rounds, specimens
+from rimscreen_models.training import fitting, loop, paper, rounds, specimens, stages, wide
+from rimscreen_models.training.lessons import effunet_lesson
 from rimscreen_models.training.loop import Course, Machine
+from rimscreen_models.training.networks import Wide
+from rimscreen_models.training.weights import write_network
+from rimscreen_models.views import WIDE_SIZE, View
 
 torch.set_num_threads(1)
 
@@ -99,15 +104,102 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
 def test_the_rounds_run_from_pictures_to_networks(loaded, tmp_path, monkeypatch):
     monkeypatch.setattr(rounds, "ROUNDS", rounds.ROUNDS[:2])
     monkeypatch.setattr(rounds, "BATCH", 4)
-    folder = rounds.train_networks(loaded, rounds.Run(tmp_path, Machine(), length=0.001, pretrained=False))
+    folder = rounds.train_rounds(loaded, rounds.Run(tmp_path, Machine(), length=0.001, pretrained=False))
     losses = torch.load(tmp_path / "round-2" / "effunet.pt")["losses"]
     assert len(losses) == 2
     assert np.isfinite(losses).all()
     assert b"site-packages" not in (folder / "effunet.onnx").read_bytes()
 
 
-def test_a_bundle_is_fitted_round_trained_networks(loaded, bundle, tmp_path):
-    fitted = fitting.fit_bundle(loaded, bundle.folder, tmp_path, "trial", "corner")
+def elsewhere(specimen, name):
+    return replace(
+        specimen, example=replace(specimen.example, folder=specimen.example.folder.with_name(name))
+    )
+
+
+def test_the_trial_learns_no_diagnosis_of_a_left_out_set(loaded, tmp_path, monkeypatch):
+    class Small(torch.nn.Module):
+        def __init__(self, pretrained):
+            super().__init__()
+            self.head = torch.nn.Linear(3, 3)
+
+        def forward(self, views):
+            return None, self.head(views.mean((1, 2)) / 255)
+
+    monkeypatch.setattr(stages, "Wide", Small)
+    run = rounds.Run(tmp_path, Machine(), length=0.005, pretrained=False, left_out=("other",))
+    alone = stages.train_trial(loaded, run)
+    (tmp_path / "trial.pt").unlink()
+    beside = stages.train_trial(loaded + [elsewhere(one, "other") for one in loaded], run)
+    assert torch.equal(alone.head.weight, beside.head.weight)
+
+
+def test_framing_tells_the_wide_network_nothing(loaded):
+    healthy, case = loaded[0], loaded[-1]
+    tight = {True: 80, False: 20}  # of each hundred, by diagnosis
+    drawn = [
+        replace(
+            case if ill else healthy,
+            outlines=healthy.outlines,
+            field=View(0, 0, 200 if row < tight[ill] else 400),
+        )
+        for ill in (True, False)
+        for row in range(100)
+    ]
+    chances = wide.chances_of(drawn, ())
+    among_cases, among_healthy = (
+        chances[at : at + tight[ill]].sum() / chances[at : at + 100].sum()
+        for at, ill in ((0, True), (100, False))
+    )
+    assert among_cases == pytest.approx(among_healthy, abs=0.06)
+
+
+def test_a_disc_drawn_alone_teaches_no_cup(small_set, tmp_path):
+    folder = shutil.copytree(small_set, tmp_path / "set")
+    for mask in (folder / "masks").rename(folder / "discs").iterdir():
+        cv2.imwrite(str(mask), cv2.imread(str(mask), 0).clip(0, 1))
+    urn = specimens.Urn([specimens.load(read_sets([folder])[0])], 0)
+    lesson = effunet_lesson(urn, np.random.default_rng(0), own_outline_weight=0, decoys=0)
+    assert lesson.maps[0].any()
+    assert lesson.map_weights == (1, 0)
+    done = command("evaluate", folder, "--split", "validation", "--no-ablations", "--out", tmp_path)
+    assert ("disc_dice" in done.stdout, "cup_dice" in done.stdout, "vcdr_error" in done.stdout) == (
+        True,
+        False,
+        False,
+    )
+
+
+@pytest.fixture(scope="module")
+def untrained_wide():
+    torch.manual_seed(0)
+    network = Wide().eval()
+    torch.nn.init.normal_(network.head.weight, std=0.05)
+    for block in network.encoder.blocks:  # as made, these would silence every block
+        block.ls1.gamma.data[:] = block.ls2.gamma.data[:] = 0.5
+    return network
+
+
+@pytest.fixture(scope="module")
+def wide_file(untrained_wide, tmp_path_factory):
+    write_network(untrained_wide, path := tmp_path_factory.mktemp("wide") / "wide.onnx")
+    return path
+
+
+def test_the_wide_network_survives_int8_in_both_back_ends(untrained_wide, wide_file, retina):
+    views = np.stack([View(x, 700, 400).cut(retina, WIDE_SIZE) for x in (300, 700)])
+    wanted = untrained_wide(torch.from_numpy(views).float())[0].detach().numpy()
+    for network in (onnx_network(wide_file), torch_network(wide_file, "cpu")):
+        assert np.abs(network(views)[0] - wanted).mean() < 0.2 * np.abs(wanted[0] - wanted[1]).mean()
+    assert wide_file.stat().st_size < 23e6
+
+
+def test_a_bundle_is_fitted_round_trained_networks(loaded, bundle, wide_file, tmp_path):
+    bundle.copy_files(trained := tmp_path / "networks")
+    shutil.copyfile(wide_file, trained / "wide.onnx")
+    shutil.copyfile(wide_file, trained / "trial.onnx")
+    both = loaded + [elsewhere(one, "other") for one in loaded[::2]]
+    fitted = fitting.fit_bundle(both, trained, tmp_path, "trial", "corner", ["other"])
     fitted.verify()
     assert fitted.version.startswith("trial-")
     assert fitted.fitted.risk.threshold == fitted.fitted.risk.thresholds["corner"]

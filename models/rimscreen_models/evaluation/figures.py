@@ -75,17 +75,22 @@ def detection(seen: Sequence[Observation]) -> Figures:
         return {}
     case, referred = truth == 1, np.array([one.suggestion == "refer" for one in said])
     risk, vcdr = risks_at_own_prevalence(truth, said), [one.profile.vcdr for one in said]
+    high = np.array([one.band == "high" for one in said])
     looks = [one.reading.disc for one in seen if one.example.annotation.glaucoma is not None]
+    wide = [disc.wide for disc in looks if disc and disc.wide is not None]
     return {
         "auroc": auroc(case, risk),
         "vcdr_auroc": auroc(case, vcdr),
         "delong_p_against_vcdr": delong_test(case, risk, vcdr),
         "rds_auroc": auroc(case, [one.rds for one in said]),
         "appearance_auroc": auroc(case, [disc.appearance for disc in looks if disc]),
+        "wide_auroc": auroc(case, wide) if len(wide) == len(case) else None,
         "sensitivity": share(referred[case]),
         "specificity": share(~referred[~case]),
         "ppv": share(case[referred]),
         "npv": share(~case[~referred]),
+        "high_glaucoma": share(high[case]) if said[0].band else None,
+        "high_healthy": share(high[~case]) if said[0].band else None,
         "brier": mean((risk - truth) ** 2),
         "expected_over_observed": float(risk.sum() / truth.sum()),
     }

@@ -43,6 +43,11 @@ def correlation(a: ArrayLike, b: ArrayLike) -> Estimate | None:
     return Estimate(float(found.statistic), *map(float, found.confidence_interval()))
 
 
+def area(truth: ArrayLike, scores: ArrayLike) -> float:
+    """The area under the ROC curve."""
+    return float(_placements(truth, scores)[0].mean())
+
+
 def auroc(truth: ArrayLike, scores: ArrayLike) -> Estimate | None:
     """With DeLong's interval. None without two of each class."""
     if not _both_classes(truth):

@@ -14,10 +14,10 @@ from rimscreen_models.bundle import Bundle
 from rimscreen_models.evaluation.figures import diagnosed
 from rimscreen_models.evaluation.observations import Observation, observe_all
 from rimscreen_models.risk import Rule
+from rimscreen_models.risk_fit import thresholds
 from rimscreen_models.sets import Example
 from rimscreen_models.training.lessons import effunet_lesson
 from rimscreen_models.training.loop import Course, Machine, fit, lesson_loss
-from rimscreen_models.training.risk_fit import thresholds
 from rimscreen_models.training.specimens import Urn, load
 from rimscreen_models.training.weights import read_network, write_network
 
@@ -79,10 +79,7 @@ def recalibrate(
 
     before = Fit.of(observe_all(Analyser(old), aside, "Before"))
     with tempfile.TemporaryDirectory() as scratch:
-        draft = Path(scratch, "bundle")
-        draft.mkdir()
-        for name in old.fitted.files:
-            shutil.copyfile(old.folder / name, draft / name)
+        old.copy_files(draft := Path(scratch, "bundle"))
         network = read_network(draft / "effunet.onnx")
         lesson = partial(effunet_lesson, Urn(list(map(load, learn)), 0), own_outline_weight=0, decoys=0)
         # The encoder also feeds the appearance score and the gate, which fifty pictures would spoil.

@@ -1,4 +1,4 @@
-"""The shipped recipe. Each round's networks label the pictures that experts did not, for the next."""
+"""The first stage. Each round's networks label the pictures that experts did not, for the next."""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -66,10 +66,8 @@ class Run:
         return folder
 
 
-def train_networks(specimens: list[Specimen], run: Run) -> Path:
-    """Train, or go on training, and return the folder that holds the finished networks."""
-    if not any(one.by_expert for one in specimens):
-        raise ValueError("Training needs a set with masks.")
+def train_rounds(specimens: list[Specimen], run: Run) -> Path:
+    """Train, or go on training, and return the folder that holds the locator and EffUnet."""
     for number in range(len(ROUNDS)):
         labelled = self_label(specimens, run.round_folder(number - 1)) if number else specimens
         for name in ROUNDS[number].steps:
@@ -112,21 +110,17 @@ def self_label(specimens: list[Specimen], folder: Path) -> list[Specimen]:
     store = folder / "own-labels.json"
     if not store.exists():
         networks = load_networks(folder)
-        found = {_key(one): _own_label(networks, one) for one in counting(specimens, "Labelling")}
+        found = {one.key: _own_label(networks, one) for one in counting(specimens, "Labelling")}
         store.with_suffix(".part").write_bytes(OWN_LABELS.dump_json(found))
         store.with_suffix(".part").replace(store)
     found = OWN_LABELS.validate_json(store.read_bytes())
-    if found.keys() != set(map(_key, specimens)):
+    if found.keys() != {one.key for one in specimens}:
         raise ValueError(f"{folder} was made from other pictures. Use another --run.")
     return [
         replace(one, outlines=one.outlines or outlines, eye=eye)
         for one in specimens
-        for outlines, eye in [found[_key(one)]]
+        for outlines, eye in [found[one.key]]
     ]
-
-
-def _key(specimen: Specimen) -> str:
-    return f"{specimen.example.set_name}/{specimen.example.annotation.file}"
 
 
 def _own_label(networks: Networks, specimen: Specimen) -> tuple[Outlines | None, Eye | None]:

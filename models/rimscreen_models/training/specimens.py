@@ -25,6 +25,10 @@ class Specimen:
     has_cup: bool = True  # False where the expert drew the disc alone
 
     @property
+    def key(self) -> str:
+        return f"{self.example.set_name}/{self.example.annotation.file}"
+
+    @property
     def disc(self) -> Floats:
         assert self.outlines
         return np.array(self.outlines.disc)
