@@ -57,17 +57,19 @@ PICTURES: dict[str, Callable[[], bytes]] = {
     ),
     "progressive CMYK JPEG": lambda: files.saved(retina().convert("CMYK"), "JPEG", progressive=True),
     "PNG with alpha": lambda: files.saved(retina().convert("RGBA"), "PNG", compress_level=1),
-    "12-bit PNG": lambda: by_opencv(".png", twelve_bits(retina())),
-    "uncompressed TIFF with alpha": lambda: files.saved(retina().convert("RGBA"), "TIFF"),
+    "12-bit PNG": lambda: by_opencv(".png", twelve_bits(retina("more than eight bits"))),
+    "uncompressed TIFF": lambda: files.saved(retina(), "TIFF"),
     "uncompressed 12-bit TIFF": lambda: by_opencv(
-        ".tiff", twelve_bits(retina(pixels=42_000_000)), cv2.IMWRITE_TIFF_COMPRESSION, 1
+        ".tiff", twelve_bits(retina("more than eight bits")), cv2.IMWRITE_TIFF_COMPRESSION, 1
     ),
     "WebP": lambda: files.saved(retina("WebP"), "WEBP", lossless=True, method=0, quality=0),
     "AVIF": lambda: files.saved(retina(), "AVIF", speed=10, subsampling="4:4:4"),
     "JPEG 2000": lambda: files.saved(retina("JPEG 2000"), "JPEG2000"),
-    "12-bit JPEG 2000": lambda: by_opencv(".jp2", twelve_bits(retina("JPEG 2000"))),
+    "12-bit JPEG 2000": lambda: by_opencv(".jp2", twelve_bits(retina("more than eight bits"))),
     "uncompressed DICOM": lambda: files.written(files.dataset(np.asarray(retina()))),
-    "uncompressed 12-bit DICOM": lambda: files.written(files.dataset(twelve_bits(retina(pixels=42_000_000)))),
+    "uncompressed 12-bit DICOM": lambda: files.written(
+        files.dataset(twelve_bits(retina("more than eight bits")))
+    ),
     "deflated DICOM": deflated,
     "JPEG 2000 DICOM": lambda: in_dicom(retina("JPEG 2000"), "JPEG2000", uid.JPEG2000Lossless, no_jp2=True),
     "lossless JPEG DICOM": lambda: files.recompressed(

@@ -89,6 +89,8 @@ def _decode(tags: Dataset, frame: bytes, encapsulated: bool, at_least: int | Non
     label = text_of(tags, "PhotometricInterpretation") or ""
     if encapsulated and label != "PALETTE COLOR" and (frame.startswith(JPEG_2000) or _is_lossy_jpeg(frame)):
         return _decode_stream(frame, label, at_least)
+    if tags.BitsAllocated > 8:
+        check_pixels(tags.Columns, tags.Rows, "more than eight bits")
     syntax = tags.file_meta.get("TransferSyntaxUID")
     if not encapsulated or syntax == ENCAPSULATED_UNCOMPRESSED:
         syntax = uid.ExplicitVRLittleEndian if tags.original_encoding[1] else uid.ExplicitVRBigEndian

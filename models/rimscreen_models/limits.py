@@ -8,14 +8,17 @@ from typing import IO, BinaryIO, cast
 from rimscreen_models.results import Refused
 
 MAX_BYTES = 256_000_000
+LARGE_BYTES = 160_000_000
 MAX_SIDE = 20_000
 MAX_PIXELS = 52_000_000
 # A baseline JPEG can be reduced while it is decoded. The others need the most memory for each pixel.
 MAX_PIXELS_OF = {
     "baseline JPEG": 120_000_000,
-    "JPEG 2000": 33_000_000,
+    "JPEG 2000": 25_000_000,
     "WebP": 33_000_000,
     "lossless DICOM": 33_000_000,
+    "more than eight bits": 25_000_000,
+    "a file over 160 MB": 25_000_000,
     "16-bit lossless DICOM": 17_000_000,
 }
 MAX_HEADER_BYTES = 32_000_000

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
 from rimscreen_models.colours import Levels, eight_bits, white_of
-from rimscreen_models.limits import MAX_PIXELS_OF, check_pixels, metered
+from rimscreen_models.limits import LARGE_BYTES, MAX_PIXELS_OF, check_pixels, metered
 from rimscreen_models.results import Refused
 
 # Pillow's name for each format, and people's. To open these it reads only a header...
@@ -27,7 +27,7 @@ BY_WHOLE = {"WEBP": "WebP", "AVIF": "AVIF", "HEIF": "HEIC"}
 FORMATS = BY_HEADER | BY_WHOLE
 DAMAGED = "The picture is damaged or cut short. Export it from the camera again."
 MOST_PIXELS = max(MAX_PIXELS_OF.values())
-MOST_PIXELS_KEPT = 33_000_000  # a larger picture is always reduced
+MOST_PIXELS_KEPT = 26_000_000  # a larger picture is always reduced
 MOST_SCANS = 100
 # For each kind of WebP: where its width is, its bits, the bits to its height, and what both are short by.
 WEBP_SIZES = {b" ": (26, 14, 16, 0), b"L": (21, 14, 14, 1), b"X": (24, 24, 24, 1)}
@@ -73,6 +73,8 @@ def open_image(data: bytes) -> Image.Image | None:
         image = _open(io.BytesIO(data), FORMATS)
     if not image and data[4:8] == b"ftyp" and data[8:11] in (b"avi", b"hei", b"mif"):
         raise Refused(DAMAGED, "damaged")
+    if image and len(data) > LARGE_BYTES:
+        check_pixels(*image.size, "a file over 160 MB")
     if image and image.format in ("JPEG", "MPO"):
         scans = [scan[0][-1] for scan in itertools.islice(SCAN.finditer(data), MOST_SCANS + 1)]
         if len(scans) > MOST_SCANS:
@@ -105,19 +107,19 @@ def factor_for(size: tuple[int, int], at_least: int | None) -> int:
 
 def load(image: Image.Image, data: bytes, at_least: int | None, mode: str = "RGB") -> Image.Image:
     """Decoded and reduced, in eight bits. A JPEG is left in `mode` if it is coded so."""
-    factor, kind = factor_for(image.size, at_least), image.format
+    size, factor, kind = image.size, factor_for(image.size, at_least), image.format
     # Pillow turns the whitest of more than eight bits to black.
     if kind == "JPEG2000" and data[data.index(b"\xff\x4f\xff\x51") + 42] & 0x7F > 7:
-        return from_levels(_levels(data), at_least)
+        return _in_full_depth(data, size, at_least)
     image.draft(mode, (image.width // factor, image.height // factor))
     if image.mode.startswith(("I", "F")):  # convert would clip these to white
-        grey = _reduced(image.convert("I") if image.mode.startswith("I;") else image, at_least)
-        return from_levels(np.asarray(grey), None)
-    small = _reduced(image if image.mode in (mode, "RGB", "CMYK") else image.convert("RGB"), at_least)
+        check_pixels(*size, "more than eight bits")
+        return from_levels(np.asarray(image), at_least)
+    small = _reduced(image, image.mode if image.mode in (mode, "CMYK") else "RGB", at_least)
     # Pillow keeps the top eight of sixteen bits, which are all but empty if the camera filled twelve.
     if kind in ("PNG", "TIFF") and not any(small.histogram()[128:256]) and _has_sixteen_bits(image, data):
         image.close()
-        return from_levels(_levels(data), at_least)
+        return _in_full_depth(data, size, at_least)
     return small
 
 
@@ -127,26 +129,42 @@ def _has_sixteen_bits(image: Image.Image, data: bytes) -> bool:
     return data[24] == 16
 
 
-def _levels(data: bytes) -> Levels:
-    """In the file's own depth."""
+def _in_full_depth(data: bytes, size: tuple[int, int], at_least: int | None) -> Image.Image:
+    check_pixels(*size, "more than eight bits")
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     if (levels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
         raise Refused(DAMAGED, "damaged")
-    return levels[..., ::-1]
+    return from_levels(levels[..., ::-1], at_least)
 
 
-def _reduced(image: Image.Image, at_least: int | None) -> Image.Image:
+def _reduced(image: Image.Image, mode: str, at_least: int | None) -> Image.Image:
     factor = factor_for(image.size, at_least)
-    return image.reduce(factor) if factor > 1 else image
+    if image.mode == mode:
+        image.load()
+        return image.reduce(factor) if factor > 1 else image
+
+    def band(top: int, bottom: int) -> Image.Image:
+        return image.crop((0, top, image.width, min(bottom, image.height))).convert(mode)
+
+    return _in_bands(band, mode, image.size, factor)
 
 
 def from_levels(levels: Levels, at_least: int | None) -> Image.Image:
     """Reduced, in eight bits."""
-    height, width = levels.shape[:2]
+    size = levels.shape[1], levels.shape[0]
     white = None if levels.dtype == np.uint8 else white_of(levels)
-    factor = factor_for((width, height), at_least)
-    small = Image.new("RGB" if levels.ndim == 3 else "L", (-(-width // factor), -(-height // factor)))
-    for top in range(0, small.height, 64):  # in bands, so that there is never a second copy of it all
-        band = levels[top * factor : (top + 64) * factor]
-        small.paste(Image.fromarray(eight_bits(band, white) if white else band).reduce(factor), (0, top))
+
+    def band(top: int, bottom: int) -> Image.Image:
+        return Image.fromarray(eight_bits(levels[top:bottom], white) if white else levels[top:bottom])
+
+    return _in_bands(band, "RGB" if levels.ndim == 3 else "L", size, factor_for(size, at_least))
+
+
+def _in_bands(
+    band: Callable[[int, int], Image.Image], mode: str, size: tuple[int, int], factor: int
+) -> Image.Image:
+    """So that there is never a second copy of the whole picture."""
+    small = Image.new(mode, (math.ceil(size[0] / factor), math.ceil(size[1] / factor)))
+    for top in range(0, small.height, 64):
+        small.paste(band(top * factor, (top + 64) * factor).reduce(factor), (0, top))
     return small

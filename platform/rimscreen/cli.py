@@ -1,5 +1,6 @@
 """The `rimscreen` command. Each command imports what it needs when it runs, so `score` starts fast."""
 
+import io
 import sys
 
 import typer
@@ -29,6 +30,8 @@ app.add_typer(operation_commands.app)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write a CSV in its code page, double-spaced
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors, newline="")
     try:
         app()
     except Problem as problem:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw
 
 from rimscreen.records.outlines import turn
 from rimscreen.records.tables.analyses import Analysis
@@ -14,6 +15,7 @@ from rimscreen_models.profile import measure
 from rimscreen_models.results import Outlines
 from rimscreen_models.sets import read_sets
 from rimscreen_models.tracing import outlines_of
+from tests.models.files import saved
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, circle, eyes, grade, post, set_rules, take
 from tests.service.photographs import fundus
@@ -119,9 +121,11 @@ def test_corrections_export_as_a_set_that_recalibrate_reads(clinic, team, admin,
     def exported():
         return zipfile.ZipFile(io.BytesIO(admin.api("GET", "corrections.zip").data))
 
+    named = Image.open(io.BytesIO(fundus("R")))
+    ImageDraw.Draw(named).text((4, 4), "QUILL, Ann", "white", font_size=18)
     set_rules(clinic, sample_rate=1)
     admin.upload(
-        {"a_OD.jpg": fundus("R"), "a_OS.jpg": fundus("L")}, patient_id="007", visit_date="2024-03-01"
+        {"a_OD.jpg": saved(named, "JPEG"), "a_OS.jpg": fundus("L")}, patient_id="007", visit_date="2024-03-01"
     )
     clinic.analyse()
     review = unmasked_review(team.first)
@@ -145,6 +149,7 @@ def test_corrections_export_as_a_set_that_recalibrate_reads(clinic, team, admin,
         profile = measure(outlines_of(example.read_mask(example.read_picture())), "R")
         assert profile.vcdr == pytest.approx(0.8, abs=0.02)
         assert profile.centre == pytest.approx(centre, abs=1)
-    assert np.array_equal(left.read_picture().pixels, decode(fundus("L")).pixels[::-1, ::-1])
+    assert np.abs(left.read_picture().pixels - decode(fundus("L")).pixels[::-1, ::-1].astype(int)).mean() < 2
+    assert right.read_picture().pixels[:30, :120].max() < 10
     elsewhere = clinic.user("manager", "north").api("GET", "corrections.zip")
     assert len(zipfile.ZipFile(io.BytesIO(elsewhere.data)).namelist()) == 1

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from rimscreen.core.database import now
 from rimscreen.core.problems import Problem
+from rimscreen.intake.cells import NoList
 from rimscreen.intake.columns import WhichColumns
 from rimscreen.intake.dates import BadDate, read_date
-from rimscreen.intake.manifests import NoList, read_manifest
+from rimscreen.intake.manifests import read_manifest
 from rimscreen.intake.parcels import Label, unwrap, wrap
 from rimscreen.intake.patterns import Named, Pattern
 from tests.service.spreadsheets import workbook

@@ -1,4 +1,4 @@
-"""The JPEGs that pages show: upright, and with none of the metadata that could name a patient."""
+"""The JPEGs that pages show: upright, in sRGB, and with none of the metadata that could name a patient."""
 
 import io
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ MOST_BYTES_AS_ITS_OWN_VIEW = 2_000_000
 
 def pictures_of(original: bytes, picture: Picture) -> Iterator[tuple[PictureSize, bytes]]:
     """Those for which the original cannot stand in."""
-    plain = is_plain_jpeg(original)
+    plain = is_plain_jpeg(original) and not picture.recoloured
     if not plain:
         whole = picture if picture.scale == (1, 1) else decode(original, at_least=None)
         yield "full", _jpeg(whole.pixels)

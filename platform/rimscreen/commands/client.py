@@ -54,6 +54,9 @@ class Client:
         except requests.RequestException as error:
             raise Problem(f"Cannot reach {self.url} (RIMSCREEN_URL): {type(error).__name__}.") from error
         if not response.ok:
-            message = f"{answer.get('message')} {answer.get('detail') or ''}".strip()
-            raise Problem(f"The server answered {response.status_code}: {message}")
+            detail = answer.get("detail") or ""
+            if answer.get("code") == "which_columns":  # its examples would put patients in a log
+                detail = f"Its headings: {', '.join(filter(None, answer['detail']['headings']))}."
+            message = f"{answer.get('message')} {detail}".strip()
+            raise Problem(f"The server answered {response.status_code}: {message}", code=answer.get("code"))
         return answer

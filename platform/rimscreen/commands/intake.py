@@ -21,7 +21,11 @@ def upload(
         datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The visit date, for files without one.")
     ] = None,
     manifest: Annotated[
-        Path | None, typer.Option(help="A CSV or XLSX manifest.", show_default="any manifest.csv among them")
+        Path | None, typer.Option(help="A CSV or XLSX manifest.", show_default="a spreadsheet among them")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(help="Which of its columns is which: 'patient_id=NHS number'. The site remembers."),
     ] = None,
     pattern: Annotated[str | None, typer.Option(help="What the names hold: '{patient}_{eye}'.")] = None,
     preview: Annotated[
@@ -40,7 +44,7 @@ def upload(
     from rimscreen.intake.limits import MAX_FILES
     from rimscreen.intake.names import is_manifest
     from rimscreen_models.files import find_files, without
-    from rimscreen_models.table import check_replaceable, shown, write_csv
+    from rimscreen_models.table import check_replaceable, write_csv
 
     files = find_files(paths)
     if out:
@@ -63,18 +67,27 @@ def upload(
         _preview(files, pattern)
         return
     files = without(files, manifest) if manifest else files
-    manifests = [manifest] if manifest else []
-    manifests += [file for file in files if is_manifest(shown(file))]
-    files = [file for file in files if not is_manifest(shown(file))]
+    columns = dict(map(_heading_and_column, column or []))
 
     sender = Sender(load_settings(), site, patient, date.date() if date else None, pattern)
-    sender.send(files, manifests)
+    if columns:
+        sender.name_columns(columns)
+    sender.send(files, manifest)
     if wait or out:
         sender.wait()
         results = sender.results(files, named=paths)
         with out.open("w", newline="", encoding="utf-8") if out else nullcontext(sys.stdout) as stream:
             write_csv(results, stream)
     typer.echo(sender.summary(), err=True)
+
+
+def _heading_and_column(option: str) -> tuple[str, str]:
+    from rimscreen.intake.columns import HEADINGS
+
+    column, _, heading = map(str.strip, option.partition("="))
+    if column not in HEADINGS or not heading:
+        raise Problem(f"--column takes NAME=HEADING, where NAME is one of {', '.join(HEADINGS)}.")
+    return heading, column
 
 
 def _preview(files: list[Path], pattern: str | None) -> None:

@@ -5,9 +5,9 @@ import os
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -19,7 +19,7 @@ from rimscreen.core.problems import Problem
 from rimscreen.core.settings import Settings
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.limits import MAX_FILES_IN_PARCEL, MAX_PARCEL_BYTES
-from rimscreen.intake.names import is_archive
+from rimscreen.intake.names import is_archive, is_manifest, is_spreadsheet
 from rimscreen.intake.parcels import Label, wrap
 from rimscreen_models.names import is_clutter
 from rimscreen_models.progress import counting
@@ -50,11 +50,19 @@ class Sender:
         self.path = f"batches/{self.batch['id']}"
         self.client.ride_out_outages()
 
-    def send(self, files: Sequence[Path], manifests: Sequence[Path] = ()) -> None:
+    def name_columns(self, columns: Mapping[str, str]) -> None:
+        with self._or_cancel("--column"):
+            self.client.call("POST", f"{self.path}/columns", json={"columns": columns})
+
+    def send(self, files: Sequence[Path], manifest: Path | None = None) -> None:
         """Sends the files and closes the batch. Each file's key is its place in the list."""
-        for number, manifest in enumerate(manifests):
-            self._send_manifest(f"manifest-{number}", manifest)
-        loose = [(str(key), path) for key, path in enumerate(files) if not is_archive(path.name)]
+        keyed = [(str(key), path) for key, path in enumerate(files) if not is_archive(path.name)]
+        if manifest:
+            self._send_list("manifest", "manifest", manifest)
+        lists = [one for one in keyed if is_spreadsheet(one[1].name)]
+        for place, path in sorted(lists, key=lambda one: not is_manifest(one[1].name)):
+            self._send_list("files", place, path)
+        loose = [one for one in keyed if not is_spreadsheet(one[1].name)]
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             try:
                 sent = chain.from_iterable(pool.map(self._send_together, _in_parcels(loose)))
@@ -121,16 +129,20 @@ class Sender:
             yield from page["lines"]
             after = page["next"]
 
-    def _send_manifest(self, key: str, path: Path) -> None:
+    def _send_list(self, action: str, key: str, path: Path) -> None:
+        with self._or_cancel(shown(path)), path.open("rb") as file:
+            line = self._post(action, key, path, file)
+        print(f"{line['file']}: {line['reason']}", file=sys.stderr)
+
+    @contextmanager
+    def _or_cancel(self, about: str) -> Iterator[None]:
         try:
-            with path.open("rb") as file:
-                line = self._post("manifest", key, path, file)
+            yield
         except (OSError, Problem) as error:
             with suppress(Problem):
                 self.client.call("POST", f"{self.path}/cancel")
             cause = f"{error.strerror}." if isinstance(error, OSError) else error
-            raise Problem(f"{shown(path)}: {cause} No photograph was sent.") from None
-        print(f"{line['file']}: {line['reason']}", file=sys.stderr)
+            raise Problem(f"{about}: {cause} No photograph was sent.") from None
 
     def _send_together(self, files: list[Keyed]) -> list[Keyed]:
         parcel, room = [], BYTES_IN_PARCEL

@@ -77,6 +77,8 @@ class Table:
 class WhichColumns(Problem):
     """The uploader has to say which column is which."""
 
+    code = "which_columns"
+
     def __init__(self, table: Table) -> None:
         self.header, self.examples = table.header, [cells for _, cells in table.first_rows[:3]]
         missing = " and ".join(sorted(NEEDED - set(table.header.columns)))

@@ -1,22 +1,23 @@
 """A batch's manifest rows, and which file each one means."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import Conflict
-from rimscreen.intake.manifests import Manifest
+from rimscreen.intake.manifests import Manifest, Row
 from rimscreen.intake.names import is_archive, parts_of
 from rimscreen.pathway.mistakes import report_mistake
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
 from rimscreen_models.names import without_extension
 
 MOST_NAMESAKES = 100
+LONGEST_PART = 255  # of a path, in the index: PostgreSQL limits an entry's size
 CONTESTED = "Row {} of the manifest fits more than one file. Give each file's folder in the manifest."
 
 
@@ -26,21 +27,37 @@ class Match:
     exact: bool
 
 
-def store(db: Session, user: User, batch: Batch, line: Line, manifest: Manifest) -> None:
-    _check_in_time(db, batch, line, manifest)
-    sites = {site.name.casefold(): site.id for site in sites_of(db, user)}
+def values_of(rows: Iterable[Row], sites: Mapping[str, int], batch: Batch) -> list[dict[str, Any]]:
+    """`sites` are the user's, by their names in lower case."""
     values = []
-    for row in manifest.rows:
+    for row in rows:
         fields = {name: getattr(row, name) for name in row.__dataclass_fields__}
         site = fields.pop("site")
         if site and site.casefold() not in sites:
             fields["fault"] = f"Row {row.number} of the manifest: you have no site called {site}."
-        site_id = sites.get((site or "").casefold(), batch.site_id)
-        place = {"batch_id": batch.id, "site_id": site_id, "manifest_id": line.id}
+        place = {"batch_id": batch.id, "site_id": sites.get((site or "").casefold(), batch.site_id)}
         names = {"base_name": _base_name(row.file), "folder_name": _folder_name(row.file)}
         values.append(fields | place | names)
-    db.execute(sa.insert(ManifestRow).execution_options(render_nulls=True), values)
-    batch.manifests += 1
+    return values
+
+
+def add(db: Session, line: Line, values: Sequence[dict[str, Any]]) -> None:
+    insert = sa.insert(ManifestRow).execution_options(render_nulls=True)
+    db.execute(insert, [one | {"manifest_id": line.id} for one in values])
+
+
+def count_of(db: Session, line: Line) -> int:
+    its_own = ManifestRow.batch_id == line.batch_id, ManifestRow.manifest_id == line.id
+    return db.scalar(sa.select(sa.func.count()).where(*its_own)) or 0
+
+
+def manifests_in(db: Session, batch_id: int) -> Sequence[str]:
+    return db.scalars(sa.select(Line.file).filter_by(batch_id=batch_id, kind="manifest")).all()
+
+
+def covers(manifest_name: str, name: str) -> bool:
+    folder = _path(manifest_name)[:-1]
+    return _path(name)[: len(folder)] == folder
 
 
 def find(db: Session, batch_id: int, names: Sequence[str], sole_manifest: bool) -> list[Match | None]:
@@ -109,7 +126,7 @@ def _path(name: str) -> list[str]:
 
 
 def _base_name(name: str) -> str:
-    return "".join(_path(name)[-1:])
+    return "".join(_path(name)[-1:])[:LONGEST_PART]
 
 
 def _base_names(name: str) -> set[str]:
@@ -118,7 +135,7 @@ def _base_names(name: str) -> set[str]:
 
 
 def _folder_name(name: str) -> str:
-    return "".join(_path(name)[-2:-1])
+    return "".join(_path(name)[-2:-1])[:LONGEST_PART]
 
 
 def _fit(name: str, manifest_name: str, row_file: str, sole_manifest: bool) -> tuple[int, ...] | None:
@@ -141,15 +158,16 @@ def _fit(name: str, manifest_name: str, row_file: str, sole_manifest: bool) -> t
     return None
 
 
-def _check_in_time(db: Session, batch: Batch, line: Line, manifest: Manifest) -> None:
+def check_in_time(db: Session, line: Line, manifest: Manifest) -> None:
     """A file that came before its row has been filed without it."""
-    stated = defaultdict(list)
-    for row in manifest.rows:
-        stated[_base_name(row.file)].append(row.file)
     ticked = sa.exists().where(ManifestRow.line_id == Line.id)
-    for name in db.scalars(
-        sa.select(Line.file).where(Line.batch_id == batch.id, Line.sha256.is_not(None), ~ticked)
-    ):
+    earlier = db.scalars(
+        sa.select(Line.file).where(Line.batch_id == line.batch_id, Line.sha256.is_not(None), ~ticked)
+    ).all()
+    stated = defaultdict(list)
+    for row in manifest.rows if earlier else []:
+        stated[_base_name(row.file)].append(row.file)
+    for name in earlier:
         files = [file for base in _base_names(name) for file in stated.get(base, [])]
         if any(_fit(name, line.file, file, sole_manifest=False) for file in files):
             raise Conflict("The manifest came after files that it lists. Send it first, in a new batch.")

@@ -10,7 +10,7 @@ from typing import Literal
 
 from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
-from rimscreen.intake.cells import DateCell
+from rimscreen.intake.cells import DateCell, NoList
 from rimscreen.intake.columns import NEEDED, Answer, Column, Table, WhichColumns, find_table, plain
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import is_workbook, sheets_in
@@ -52,10 +52,6 @@ class Manifest:
     unused_columns: list[str]
 
 
-class NoList(Problem):
-    """A spreadsheet of something other than photographs."""
-
-
 def read_manifest(
     data: bytes,
     order: DateOrder | None,
@@ -63,7 +59,7 @@ def read_manifest(
     ask: Ask = "if_needed",
     certain: bool = True,
 ) -> Manifest:
-    """`answers` are the site's, newest first. If it is not `certain` to be a manifest, it may be `NoList`."""
+    """`answers` are the site's, newest first. Unless it is `certain` to be a manifest, it must look it."""
     rows: list[Row] = []
     unused: list[str] = []
     reader = _Reader(order)
@@ -100,9 +96,7 @@ def _tables(data: bytes, answers: Sequence[Answer], certain: bool) -> Iterator[T
         return
     if likeliest and sum(map(bool, likeliest.header.headings)) > 1:
         raise WhichColumns(likeliest)
-    raise (Problem if certain else NoList)(
-        "The manifest has no header row with the columns file and patient_id."
-    )
+    raise NoList("The manifest has no header row with the columns file and patient_id.")
 
 
 def _likelihood(table: Table) -> tuple[int, ...]:

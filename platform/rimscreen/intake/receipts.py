@@ -35,7 +35,7 @@ class Writing:
                 raise Conflict("Another file in this batch was sent with the same Idempotency-Key.")
             self.lines.append(first)
             return False
-        check_open(self.batch)
+        check_open(self.batch, room=line.kind != "archive")  # its files have been counted
         return True
 
     def add(self, line: Line) -> None:
@@ -58,12 +58,12 @@ def writing(database: Database, user: User, offered: Sequence[Line]) -> Iterator
             record(db, user, "file_received", None, status=line.status, **details)
 
 
-def check_open(batch: Batch) -> None:
+def check_open(batch: Batch, room: bool = True) -> None:
     if batch.closed_at:
         raise Conflict(
             f"The batch is {'cancelled' if batch.cancelled else 'closed'}. Send the file in a new one."
         )
-    if batch.received >= limits.MAX_FILES:
+    if room and batch.received >= limits.MAX_FILES:
         raise Conflict(
             f"The batch has reached its limit of {limits.MAX_FILES:,} files. Send the rest in another."
         )

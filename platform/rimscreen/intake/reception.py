@@ -10,17 +10,21 @@ from typing import IO
 import sqlalchemy as sa
 
 from rimscreen.accounts.events import record
+from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
 from rimscreen.core.keys import original_key
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.programme import Programme
 from rimscreen.intake import actions, limits, manifest_rows, queries
+from rimscreen.intake.answers import answers_at
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.arrivals import Arrival, examine, spooled
+from rimscreen.intake.cells import NoList
+from rimscreen.intake.columns import WhichColumns
 from rimscreen.intake.known import Known
-from rimscreen.intake.manifests import Manifest, read_manifest
-from rimscreen.intake.names import is_archive, is_manifest
+from rimscreen.intake.manifests import Ask, Manifest, read_manifest
+from rimscreen.intake.names import is_archive, is_manifest, is_spreadsheet
 from rimscreen.intake.patterns import Pattern
 from rimscreen.intake.receipts import Writing, check_open, writing
 from rimscreen.intake.stored import check_still_stored
@@ -29,6 +33,8 @@ from rimscreen_models.dicom import NotAPhotograph
 from rimscreen_models.limits import check_bytes
 from rimscreen_models.names import eye_from_name, is_clutter
 from rimscreen_models.results import Refused
+
+ROWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -46,14 +52,14 @@ class Sent:
 class Reception:
     """Gives each file that a user sends to a batch its line on the receipt."""
 
-    def __init__(self, programme: Programme, user: User, batch: Batch) -> None:
+    def __init__(self, programme: Programme, user: User, batch: Batch, ask: Ask = "if_needed") -> None:
         self.programme, self.database, self.user, self.batch = programme, programme.database, user, batch
-        self.manifests = batch.manifests
+        self.manifests, self.ask = batch.manifests, ask
 
     def receive(self, sent: Sent) -> Line:
         check_open(self.batch)
-        if is_manifest(sent.name) and not is_clutter(sent.name):
-            return self.receive_manifest(sent)
+        if _is_list(sent):
+            return self._receive_spreadsheet(sent)
         if is_archive(sent.name) and not is_clutter(sent.name):
             return self._receive_archive(sent)
         return self._receive_files([sent])[0]
@@ -65,27 +71,8 @@ class Reception:
         return self._receive_files(files)
 
     def receive_manifest(self, sent: Sent) -> Line:
-        """One that cannot be read is an error, so that the sender stops before its files go unidentified."""
-        try:
-            with sent.open() as stream, spooled(stream, sent.size, limits.check_manifest_bytes) as file:
-                file.seek(0)
-                data = file.read()
-        except Refused as reason:
-            raise Problem(str(reason)) from None
-        with self.database.read() as db:
-            order = queries.date_order(db)
-        manifest = read_manifest(data, order)
-
-        line = self._line(sent, "skipped", _describe(manifest), "manifest")
-        with self._receipt([line]) as receipt:
-            if receipt.takes(line):
-                db = receipt.db
-                receipt.add(line)
-                db.flush()
-                manifest_rows.store(db, self.user, receipt.batch, line, manifest)
-                record(db, self.user, "manifest_read", batch_id=self.batch.id, rows=len(manifest.rows))
-        self.manifests += 1
-        return receipt.lines[0]
+        """The uploader's own choice, which overrides any among the files."""
+        return self._receive_list(sent, chosen=True)
 
     def note_unsent(self, name: str, size: int | None, key: str | None) -> Line:
         def refuse() -> AbstractContextManager[IO[bytes]]:
@@ -93,7 +80,68 @@ class Reception:
                 (limits.check_archive_bytes if is_archive(name) else check_bytes)(size)
             raise Refused("The sender could not open the file.")
 
-        return self.receive(Sent(name, refuse, size, key))
+        sent = Sent(name, refuse, size, key)
+        if is_spreadsheet(name) and not is_manifest(name):
+            check_open(self.batch)
+            return self._receive_files([sent])[0]
+        return self.receive(sent)
+
+    def _receive_spreadsheet(self, sent: Sent) -> Line:
+        """Whatever its name, it is a manifest if it lists photographs and no other has a better claim."""
+        with self.database.read() as db:
+            named = filter(is_manifest, manifest_rows.manifests_in(db, self.batch.id))
+        if self.batch.manifest_chosen:
+            reason = "Not read, since another manifest was chosen."
+        elif not is_manifest(sent.name) and any(manifest_rows.covers(one, sent.name) for one in named):
+            reason = "Not read, since its folder has a manifest."
+        else:
+            try:
+                return self._receive_list(sent, chosen=False)
+            except NoList:
+                if is_manifest(sent.name):
+                    raise
+                reason = "A spreadsheet that lists no photographs."
+        return self._commit(self._line(sent, "skipped", reason))
+
+    def _receive_list(self, sent: Sent, chosen: bool) -> Line:
+        """One that cannot be read is an error, so that the sender stops before its files go unidentified."""
+        certain = chosen or is_manifest(sent.name)
+        try:
+            with sent.open() as stream, spooled(stream, sent.size, limits.check_manifest_bytes) as file:
+                file.seek(0)
+                data = file.read()
+        except Refused as reason:
+            raise Problem(str(reason)) from None
+        with self.database.read() as db:
+            order, answers = queries.date_order(db), answers_at(db, self.batch.site_id)
+        manifest = read_manifest(data, order, answers, self.ask, certain)
+        line = self._store_rows(
+            self._line(sent, "skipped", _describe(manifest), "manifest"), manifest, chosen
+        )
+        self.manifests += 1
+        return line
+
+    def _store_rows(self, line: Line, manifest: Manifest, chosen: bool) -> Line:
+        """In short transactions, so that a long one shuts nobody out. Sent again, it carries on."""
+        with self.database.read() as db:
+            sites = {site.name.casefold(): site.id for site in sites_of(db, self.user)}
+        with self._receipt([line]) as receipt:
+            if receipt.takes(line):
+                manifest_rows.check_in_time(receipt.db, line, manifest)
+                receipt.add(line)
+            line = receipt.lines[0]
+        with self.database.read() as db:
+            stored = manifest_rows.count_of(db, line)
+        for start in range(stored, len(manifest.rows), ROWS_AT_ONCE):
+            values = manifest_rows.values_of(manifest.rows[start : start + ROWS_AT_ONCE], sites, self.batch)
+            with self._receipt([line]) as receipt:
+                db, batch = receipt.db, receipt.batch
+                manifest_rows.add(db, line, values)
+                if start + ROWS_AT_ONCE >= len(manifest.rows):
+                    batch.manifests = len(manifest_rows.manifests_in(db, batch.id))
+                    batch.manifest_chosen |= chosen
+                    record(db, self.user, "manifest_read", batch_id=batch.id, rows=len(manifest.rows))
+        return line
 
     def _receive_files(self, files: Sequence[Sent]) -> list[Line]:
         """They commit together, which costs little more than one alone."""
@@ -158,15 +206,16 @@ class Reception:
         with self.database.read() as db:
             taken = set(db.scalars(sa.select(Line.key).filter_by(batch_id=self.batch.id)))
         waiting = [member for member in members if not (member.key and member.key in taken)]
-        if self.batch.received + len(waiting) >= limits.MAX_FILES:
+        if self.batch.received + len(waiting) > limits.MAX_FILES:
             raise Refused(f"The ZIP would take the batch past its limit of {limits.MAX_FILES:,} files.")
-        manifests = {member for member in waiting if is_manifest(member.name) and not is_clutter(member.name)}
-        for member in sorted(manifests, key=lambda member: member.name):
+        manifests = set(filter(_is_list, members))  # even if taken: one may have been cut off
+        for member in sorted(manifests, key=lambda member: (not is_manifest(member.name), member.name)):
             try:
-                self.receive_manifest(member)
-            except Unavailable:
-                raise
+                self._receive_spreadsheet(member)
             except Problem as problem:
+                will_answer = isinstance(problem, WhichColumns) and self.ask != "if_needed"
+                if will_answer or isinstance(problem, Unavailable):
+                    raise
                 raise Refused(f"{problem} None of the ZIP's files was taken.") from None
         files = [member for member in waiting if member not in manifests]
         for start in range(0, len(files), limits.MAX_FILES_IN_PARCEL):
@@ -225,6 +274,10 @@ class Reception:
             if receipt.takes(line):
                 receipt.add(line)
         return receipt.lines[0]
+
+
+def _is_list(sent: Sent) -> bool:
+    return is_spreadsheet(sent.name) and not is_clutter(sent.name)
 
 
 def _facts(row: ManifestRow) -> tuple[object, ...]:

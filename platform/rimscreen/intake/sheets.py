@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 
 from rimscreen.core.problems import Problem
-from rimscreen.intake.cells import Sheet
+from rimscreen.intake.cells import NoList, Sheet
 from rimscreen.intake.limits import MAX_CELLS
 from rimscreen.intake.text import encoding_of
 
@@ -27,7 +27,7 @@ def sheets_in(data: bytes) -> Iterator[Sheet]:
     if sum(map(data.count, f"{SEPARATORS}\r\n".encode())) > MAX_CELLS:
         raise Problem(f"The manifest has more than the limit of {MAX_CELLS:,} cells.")
     if not (encoding := encoding_of(data)):
-        raise Problem("The manifest is neither text nor a workbook. Save it as XLSX or CSV.")
+        raise NoList("The manifest is neither text nor a workbook. Save it as XLSX or CSV.")
     return (_split(data, encoding, separator) for separator in SEPARATORS)
 
 

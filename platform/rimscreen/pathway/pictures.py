@@ -4,7 +4,7 @@ import io
 import re
 from contextlib import suppress
 
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
 from rimscreen.core.keys import PictureSize, picture_key
 from rimscreen.core.objects import Objects
@@ -13,11 +13,14 @@ from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.pathway import analysis_jobs
 from rimscreen.records.tables.studies import Photograph
+from rimscreen_models.rasters import header_of
+from rimscreen_models.results import Refused
 
 MARKER = re.compile(rb"\xff[^\x00\xd0-\xd8\xff]")
 END = b"\xff\xd9"
 # Comments, and every application segment but JFIF's and Adobe's, which say how the colours are coded.
 METADATA = {0xFE, *range(0xE1, 0xEE), 0xEF}
+PROFILE = b"ICC_PROFILE\0"  # without which a browser would show false colours
 
 
 def picture_of(programme: Programme, photograph: Photograph, size: PictureSize) -> bytes:
@@ -39,9 +42,10 @@ def find_picture(objects: Objects, sha256: str, size: PictureSize) -> bytes | No
 
 def is_plain_jpeg(data: bytes) -> bool:
     if data.startswith(b"\xff\xd8\xff") and data[128:132] != b"DICM":
-        with suppress(OSError):
-            image = Image.open(io.BytesIO(data))
-            return image.mode == "RGB" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        with suppress(OSError, Refused), header_of(io.BytesIO(data)) as image:
+            return bool(
+                image and image.mode == "RGB" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            )
     return False
 
 
@@ -54,7 +58,7 @@ def without_metadata(jpeg: bytes) -> bytes:
         if marker[0] == END:
             break
         position = start + 2 + int.from_bytes(jpeg[start + 2 : start + 4])
-        if marker[0][1] not in METADATA:
+        if marker[0][1] not in METADATA or jpeg.startswith(PROFILE, start + 4):
             kept.append(jpeg[start:position])
     else:
         kept.append(jpeg[position:])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
-from PIL import ExifTags, Image
+from PIL import Image
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import at_sites_of
@@ -20,6 +20,7 @@ from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import Correction, Grade, Grading
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen_models.results import Eye, Outlines
+from rimscreen_models.retinas import retina_jpeg
 from rimscreen_models.tracing import mask_of
 
 
@@ -86,24 +87,18 @@ def labelled_set(objects: Objects, photographs: Sequence[Corrected]) -> Iterator
     writer.writerow(["file", "patient", "eye"])
     with zipfile.ZipFile(pipe, "w") as archive:
         for one in photographs:
-            jpeg = find_picture(objects, one.sha256, "full")
+            jpeg = find_picture(objects, one.sha256, "view")
             assert jpeg, "Only an analysed photograph can be corrected."
-            outlines = Outlines.model_validate(one.outlines)
+            jpeg, outlines = retina_jpeg(jpeg, one.turned), Outlines.model_validate(one.outlines)
             if one.turned:
-                jpeg, outlines = _marked_upside_down(jpeg), turn(outlines, one.width, one.height)
+                outlines = turn(outlines, one.width, one.height)
+            width, height = Image.open(io.BytesIO(jpeg)).size
+            mask = mask_of(outlines.scaled(width / one.width, height / one.height), width, height)
             archive.writestr(f"corrections/images/{one.photograph_id}.jpg", jpeg)
             with archive.open(f"corrections/masks/{one.photograph_id}.png", "w") as file:
-                Image.fromarray(mask_of(outlines, one.width, one.height)).save(file, "PNG", compress_level=1)
+                Image.fromarray(mask).save(file, "PNG", compress_level=1)
             person = f"p{one.patient_id}" if one.patient_id else f"s{one.study_id}"
             writer.writerow([f"{one.photograph_id}.jpg", person, one.eye])
             yield pipe.take()
         archive.writestr("corrections/labels.csv", labels.getvalue())
     yield pipe.take()
-
-
-def _marked_upside_down(jpeg: bytes) -> bytes:
-    """An EXIF orientation turns it with no decoding, and no second compression."""
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 3
-    segment = exif.tobytes()
-    return jpeg[:2] + b"\xff\xe1" + (len(segment) + 2).to_bytes(2) + segment + jpeg[2:]

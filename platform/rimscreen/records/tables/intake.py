@@ -24,6 +24,8 @@ class Batch(NamesPatient, Table):
     visit_date: Mapped[date | None]
     pattern: Mapped[str | None]
     manifests: Mapped[int] = mapped_column(default=0)
+    # By the uploader, so any among the files is not read.
+    manifest_chosen: Mapped[bool] = mapped_column(server_default=false())
     received: Mapped[int] = mapped_column(default=0)
     active_at: Mapped[datetime] = mapped_column(default=now)
     closed_at: Mapped[datetime | None] = mapped_column(index=True)
@@ -87,6 +89,16 @@ class ManifestRow(NamesPatient, Table):
     erased: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     line: Mapped[Line | None] = relationship(foreign_keys=line_id)
+
+
+class ColumnAnswer(Table):
+    """What an uploader said that each of a manifest's headings holds."""
+
+    __tablename__ = "column_answers"
+
+    site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    columns: Mapped[dict[str, Any]]
 
 
 class DateSetting(Table):

@@ -3,6 +3,7 @@
 import io
 import sys
 from datetime import date
+from typing import Annotated
 from urllib.parse import unquote
 
 from apiflask import APIBlueprint
@@ -13,14 +14,17 @@ from rimscreen.accounts.permissions import may_read_batches, may_upload
 from rimscreen.core.entry import Entry
 from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.problems import Problem
-from rimscreen.intake import batches, parcels, queries
+from rimscreen.intake import answers, batches, parcels, queries
+from rimscreen.intake.columns import LONGEST_HEADING, Column, WhichColumns
 from rimscreen.intake.limits import (
     MAX_ARCHIVE_BYTES,
+    MAX_COLUMNS,
     MAX_IDENTIFIER_LENGTH,
     MAX_KEY_LENGTH,
     MAX_NAME_LENGTH,
     MAX_PARCEL_BYTES,
 )
+from rimscreen.intake.manifests import Ask
 from rimscreen.intake.names import is_archive
 from rimscreen.intake.receipts import check_open
 from rimscreen.intake.reception import Reception, Sent
@@ -45,6 +49,20 @@ class NewBatch(Entry):
 class UnsentFile(BaseModel):
     file: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
     size: int | None = Field(None, description="In bytes. Leave it out if the file cannot be opened.")
+
+
+class Asking(BaseModel):
+    ask: Ask = Field(
+        "if_needed",
+        description="When to answer 400 `which_columns` for a manifest, with its headings in `detail`. "
+        "`if_unsure` also asks if the eye or date may be in an unknown column, and about a ZIP's manifest.",
+    )
+
+
+class Columns(Entry):
+    columns: dict[Annotated[str, Field(max_length=LONGEST_HEADING)], Column | None] = Field(
+        max_length=MAX_COLUMNS, description="What each heading holds; null if it is not to be read."
+    )
 
 
 class Lines(BaseModel):
@@ -98,8 +116,16 @@ def expect_body() -> int | None:
     return MAX_ARCHIVE_BYTES if is_archive(_file_name()) else MAX_BYTES
 
 
-def _reception(batch_id: int) -> Reception:
-    return Reception(current.programme(), current.user(), find_batch(batch_id))
+@blueprint.errorhandler(WhichColumns)
+def _ask_which_columns(question: WhichColumns) -> tuple[dict[str, object], int]:
+    header = question.header
+    examples = [[cell[:60] for cell in cells[: len(header.headings)]] for cells in question.examples]
+    detail = {"headings": header.headings, "columns": header.columns, "examples": examples}
+    return {"code": question.code, "message": str(question), "detail": detail}, question.status
+
+
+def _reception(batch_id: int, ask: Ask = "if_needed") -> Reception:
+    return Reception(current.programme(), current.user(), find_batch(batch_id), ask)
 
 
 def _key() -> str | None:
@@ -134,16 +160,17 @@ def open_batch(new: NewBatch) -> BatchView:
 
 
 @blueprint.post("/batches/<id:batch_id>/files")
+@blueprint.input(Asking, location="query", arg_name="asking")
 @blueprint.output(LineView, status_code=201)
 @requires(may_upload)
-def send_file(batch_id: int) -> LineView:
-    """Send one file: a photograph, a ZIP, or a manifest called `manifest.csv` or `manifest.xlsx`.
+def send_file(batch_id: int, asking: Asking) -> LineView:
+    """Send one file: a photograph, a ZIP, or a spreadsheet, which is a manifest if it lists photographs.
 
     The body is the file's bytes, as `application/octet-stream`. The `File-Name` header is its name or
     path, as percent-encoded UTF-8. The answer is its line on the receipt, whatever became of it.
     A request that repeats an earlier one's `Idempotency-Key` header adds no second line.
     """
-    return present_line(_reception(batch_id).receive(_sent()))
+    return present_line(_reception(batch_id, asking.ask).receive(_sent()))
 
 
 @blueprint.post("/batches/<id:batch_id>/parcel")
@@ -165,11 +192,27 @@ def send_parcel(batch_id: int) -> Lines:
 
 
 @blueprint.post("/batches/<id:batch_id>/manifest")
+@blueprint.input(Asking, location="query", arg_name="asking")
 @blueprint.output(LineView, status_code=201)
 @requires(may_upload)
-def send_manifest(batch_id: int) -> LineView:
-    """Send a CSV or XLSX manifest of any name, as the body, before the files that it lists."""
-    return present_line(_reception(batch_id).receive_manifest(_sent("manifest")))
+def send_manifest(batch_id: int, asking: Asking) -> LineView:
+    """Send the chosen CSV or XLSX manifest as the body, before its files. It overrides any among them."""
+    return present_line(_reception(batch_id, asking.ask).receive_manifest(_sent("manifest")))
+
+
+@blueprint.post("/batches/<id:batch_id>/columns")
+@blueprint.input(Columns, arg_name="said")
+@blueprint.output(Columns)
+@requires(may_upload)
+def name_columns(batch_id: int, said: Columns) -> Columns:
+    """Say which of a manifest's columns is which, and then send it.
+
+    The batch's site remembers the answer for every manifest that has all of these headings.
+    """
+    batch = find_batch(batch_id)
+    with current.transaction() as db:
+        answers.remember(db, current.user(), batch.site_id, said.columns)
+    return said
 
 
 @blueprint.post("/batches/<id:batch_id>/unsent")

@@ -1,5 +1,6 @@
 // Sends what is dropped or chosen as one batch, and goes to its receipt.
 import { ApiError, call, pause } from "./api.js";
+import { askColumns } from "./columns.js";
 import { fromDrop, fromFile, namesInZip } from "./files.js";
 
 const REQUESTS_AT_ONCE = 3;
@@ -8,11 +9,12 @@ const PARCEL = { files: 16, bytes: 6e6, largestFile: 6e6 };
 const RETRY_SECONDS = [1, 2, 4, 8];
 const NAMES_IN_PREVIEW = 200;
 
-const [form, drop, sending, preview, trouble] = ["upload", "drop", "sending", "preview", "trouble"].map((id) =>
-  document.getElementById(id),
-);
-const isManifest = (item) => item.manifest || new RegExp(form.dataset.manifest, "i").test(item.name);
-const isArchive = (item) => new RegExp(form.dataset.archive, "i").test(item.name);
+const PARTS = ["upload", "drop", "sending", "preview", "columns", "check-columns", "trouble"];
+const [form, drop, sending, preview, columns, checkColumns, trouble] = PARTS.map((id) => document.getElementById(id));
+const named = (kind) => (item) => new RegExp(form.dataset[kind], "i").test(item.name);
+const isArchive = named("archive");
+const isManifest = (item) => item.manifest || named("manifest")(item);
+const isList = (item) => item.manifest || named("spreadsheet")(item);
 const number = (value) => value.toLocaleString("en-GB");
 
 // These outlive a failure, so that "Try again" carries on from where it stopped.
@@ -24,7 +26,7 @@ let total = 0;
 let cancelled = false;
 
 function show(part) {
-  for (const one of [drop, sending, preview]) one.hidden = one !== part;
+  for (const one of [drop, sending, preview, columns]) one.hidden = one !== part;
   trouble.hidden = true;
 }
 
@@ -99,7 +101,7 @@ async function upload() {
     if (!batch) await openBatch();
     showProgress();
     // Manifests go first, or their files would be filed without them.
-    await sendAll(isManifest, 1).catch(giveUp);
+    for (const which of [isManifest, isList]) await sendAll(which, 1).catch(giveUp);
     await sendAll((item) => !isArchive(item), REQUESTS_AT_ONCE);
     await sendAll(isArchive, 1);
     await post("close");
@@ -121,7 +123,7 @@ async function openBatch() {
 
 // A manifest that cannot be read has to be corrected, so the upload starts afresh.
 async function giveUp(error) {
-  if (error.status === 400) {
+  if (error.code === "invalid") {
     await post("cancel");
     batch = null;
     lockFields(false);
@@ -149,7 +151,7 @@ async function sendSome(queue) {
   const parcel = new Map();
   for (let bytes = 0, item; bytes < PARCEL.bytes && parcel.size < PARCEL.files && !cancelled && (item = queue.pop()); ) {
     const file = await openOrReport(item);
-    if (file && file.size <= PARCEL.largestFile && !isArchive(item) && !isManifest(item)) {
+    if (file && file.size <= PARCEL.largestFile && !isArchive(item) && !isList(item)) {
       parcel.set(item, file);
       bytes += file.size;
     } else {
@@ -180,7 +182,7 @@ async function openOrReport(item) {
     size = file.size;
     if (size <= (isArchive(item) ? batch.max_archive_bytes : batch.max_bytes)) return file;
   } catch {
-    if (isManifest(item)) throw new ApiError(400, "The manifest has changed or cannot be opened. Choose it again.");
+    if (isManifest(item)) throw new ApiError(400, "The manifest has changed or cannot be opened. Choose it again.", "invalid");
   }
   await post("unsent", { json: { file: item.name.toWellFormed(), size }, headers: { "Idempotency-Key": item.key } });
   return null;
@@ -188,17 +190,42 @@ async function openOrReport(item) {
 
 function sendAlone(item, file) {
   const headers = { "Idempotency-Key": item.key, "File-Name": encodeURIComponent(item.name.toWellFormed()) };
-  if (isArchive(item)) return retrying(() => sendArchive(file, headers));
-  return post(isManifest(item) ? "manifest" : "files", { body: file, headers });
+  if (!isArchive(item) && !isList(item)) return post("files", { body: file, headers });
+  return sendAsking(item, (ask) => sendWatched(`${item.manifest ? "manifest" : "files"}?ask=${ask}`, item, file, headers));
 }
 
-// With XMLHttpRequest, since fetch cannot tell how much of a body has gone.
-function sendArchive(file, headers) {
+// The server may ask about a manifest's columns, and then takes it when it is sent again.
+async function sendAsking(item, send) {
+  for (let ask = checkColumns.checked ? "always" : "if_unsure"; ; ask = "if_unsure") {
+    const question = await retrying(() => send(ask));
+    if (!question) return;
+    show(columns);
+    const answer = await askColumns(columns, question);
+    if (!answer) throw new ApiError(400, `${item.name} was not read.`, "invalid");
+    show(sending);
+    await post("columns", { json: { columns: answer } });
+  }
+}
+
+// With XMLHttpRequest, since fetch cannot tell how much of a body has gone. Gives the server's question, if any.
+function sendWatched(action, item, file, headers) {
   const request = new XMLHttpRequest();
-  request.open("POST", `/api/v1/batches/${batch.id}/files`);
+  request.open("POST", `/api/v1/batches/${batch.id}/${action}`);
   request.responseType = "json";
   const csrf = document.querySelector("meta[name=csrf-token]").content;
   for (const header of Object.entries({ ...headers, "X-CSRFToken": csrf })) request.setRequestHeader(...header);
+  if (isArchive(item)) followArchive(request, file);
+  return new Promise((resolve, reject) => {
+    request.onloadend = () => {
+      const { code, message = "The server cannot be reached.", detail } = request.response ?? {};
+      if (request.status === 201 || code === "which_columns") resolve(code && detail);
+      else reject(new ApiError(request.status, request.status === 400 ? `${item.name}: ${message}` : message, code));
+    };
+    request.send(file);
+  });
+}
+
+function followArchive(request, file) {
   const megabytes = (bytes) => number(Math.round(bytes / 1e6));
   request.upload.onprogress = ({ loaded }) =>
     showProgress(`Sent ${megabytes(loaded)} of ${megabytes(file.size)} MB of a ZIP`, loaded / file.size);
@@ -209,13 +236,6 @@ function sendArchive(file, headers) {
       await pause(1000);
     }
   };
-  return new Promise((resolve, reject) => {
-    request.onloadend = () => {
-      if (request.status === 201) resolve();
-      else reject(new ApiError(request.status, request.response?.message ?? "The server cannot be reached."));
-    };
-    request.send(file);
-  });
 }
 
 const post = (action, options) => retrying(() => call("POST", `/api/v1/batches/${batch.id}/${action}`, options));
@@ -275,11 +295,11 @@ document.addEventListener("dragleave", () => drop.classList.remove("over"));
 document.addEventListener("drop", async (event) => {
   event.preventDefault();
   drop.classList.remove("over");
-  if (sending.hidden) add(await fromDrop(event.dataTransfer));
+  if (sending.hidden && columns.hidden) add(await fromDrop(event.dataTransfer));
 });
 
 addEventListener("beforeunload", (event) => {
-  if (!sending.hidden) event.preventDefault();
+  if (!sending.hidden || !columns.hidden) event.preventDefault();
 });
 // The Back button may restore this page with the last batch, and its patient, still in it.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
