@@ -1,21 +1,16 @@
-"""A clock that ran fast leaves leases and deadlines in the far future. Once it is right, they come back.
+"""The leases and deadlines to bring back after a clock ran fast. Records of what happened stay."""
 
-Each is then as if it had been set just now. Records of what happened, and days that people typed, stay.
-"""
-
-import logging
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from datetime import timedelta
 
 import sqlalchemy as sa
-from sqlalchemy.orm import InstrumentedAttribute
 
 from rimscreen.accounts.submissions import Submission
 from rimscreen.accounts.tables import LoginAttempt, Token
 from rimscreen.accounts.tokens import LIFETIMES
 from rimscreen.core import jobs
+from rimscreen.core.clock import Horizon, is_passed, pull_back
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.jobs import Job
 from rimscreen.core.programme import Programme
@@ -25,22 +20,9 @@ from rimscreen.operations.tables import WorkerPool
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Grading, Review
 from rimscreen.records.tables.intake import Batch
-from rimscreen.reports import exports
-from rimscreen.reports.tables import Export
 
 SECONDS_BETWEEN_LOOKS = 60
-SKEW = timedelta(minutes=2)  # that is allowed between two machines' clocks
-# A clock that reads less was reset, as by a flat battery. It would find everything in the future.
-EARLIEST = datetime(2026, 1, 1, tzinfo=UTC)
 GRADINGS_AT_ONCE = 500
-
-log = logging.getLogger(__name__)
-
-
-class Horizon(NamedTuple):
-    column: InstrumentedAttribute[Any]
-    ahead: timedelta = timedelta()  # the furthest from now that it is ever set
-    rows: sa.ColumnElement[bool] = sa.true()
 
 
 def _horizons() -> Iterator[Horizon]:
@@ -59,7 +41,6 @@ def _horizons() -> Iterator[Horizon]:
     yield Horizon(LoginAttempt.created_at)
     yield Horizon(Submission.created_at)
     yield Horizon(Batch.active_at, rows=Batch.closed_at.is_(None))
-    yield Horizon(Export.expires_at, exports.KEPT_FOR)
     yield Horizon(WorkerPool.seen_at)
 
 
@@ -70,36 +51,21 @@ class Watch:
         self.next_look = time.monotonic()
 
     def __call__(self, programme: Programme) -> None:
-        if time.monotonic() >= self.next_look and now() > EARLIEST:
+        if time.monotonic() >= self.next_look:
             for horizon in _horizons():
-                _pull_back(programme.database, horizon)
+                pull_back(programme.database, horizon)
             _shift_gradings(programme.database)
             self.next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
 
 
-def _pull_back(database: Database, horizon: Horizon) -> None:
-    column, furthest = horizon.column, now() + horizon.ahead
-    beyond = horizon.rows & (column > furthest + SKEW)
-    if _any(database, beyond):
-        log.warning("A clock ran fast. Bringing %s back from the future.", str(column))
-        with database.write() as db:
-            db.execute(sa.update(column.class_).where(beyond).values({column: furthest}))
-
-
 def _shift_gradings(database: Database) -> None:
     """Each keeps its own allowance and head start."""
-    beyond = (Grading.waits == sa.true()) & (Grading.created_at > now() + SKEW)
-    while _any(database, beyond):
-        log.warning("A clock ran fast. Bringing studies' deadlines back from the future.")
+    horizon = Horizon(Grading.created_at, rows=Grading.waits == sa.true())
+    while is_passed(database, horizon):
         with database.write() as db:
-            some = db.scalars(sa.select(Grading.id).where(beyond).limit(GRADINGS_AT_ONCE)).all()
-            for grading in lock(db, Grading, Grading.id.in_(some), beyond):
+            some = db.scalars(sa.select(Grading.id).where(horizon.beyond()).limit(GRADINGS_AT_ONCE)).all()
+            for grading in lock(db, Grading, Grading.id.in_(some), horizon.beyond()):
                 fast_by = grading.created_at - now()
                 grading.created_at -= fast_by
                 grading.due_at -= fast_by
                 grading.turn_at -= fast_by
-
-
-def _any(database: Database, which: sa.ColumnElement[bool]) -> bool:
-    with database.read() as db:
-        return bool(db.scalar(sa.select(sa.exists().where(which))))

@@ -17,6 +17,7 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core import jobs
+from rimscreen.core.clock import Horizon, pull_back
 from rimscreen.core.database import lock, now
 from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.core.programme import Programme
@@ -107,6 +108,7 @@ def work(programme: Programme) -> None:
 
 def sweep(programme: Programme) -> None:
     jobs.sweep(programme.database, ExportJob)
+    pull_back(programme.database, Horizon(Export.expires_at, KEPT_FOR))
     with programme.database.read() as db:
         # A worker that was at it may still store one more part.
         due = sa.select(Export).where(Export.job.has(), Export.expires_at < now() - jobs.LEASE)
