@@ -52,7 +52,7 @@ def test_an_uploader_is_asked_before_an_eye_is_absent_and_can_take_it_back(clini
     log_in(page, web, uploader, "/batches/1")
 
     page.get_by_role("button", name="The eye is absent").click()
-    expect(page.get_by_role("heading", name="Has patient P7 no left eye?")).to_be_visible()
+    expect(page.get_by_role("heading", name="Is the left eye of patient P7 absent?")).to_be_visible()
     page.keyboard.press("Enter")
     expect(page.locator(":popover-open")).to_have_count(0)
     assert clinic.rows(Study)[0].absent_eye is None
@@ -88,3 +88,13 @@ def test_a_stale_page_does_not_replace_one_absent_eye_with_the_other(clinic, adm
 
     assert "the eye reported absent is now the left (it was neither)" in stale.send(eye="R").text
     assert clinic.rows(Study)[0].absent_eye == "L"
+
+
+@embedded
+def test_a_stale_page_does_not_move_a_photograph_back(clinic, admin):
+    admin.upload({"a_R.jpg": fundus("R")}, patient_id="P7", visit_date=DAY)
+    stale = Form(admin, "/studies/1", "/photographs/1/move")
+    admin.post("photographs/1/move", patient_id="P7", visit_date="2023-01-02")
+
+    assert "study is now 2 (it was 1)" in stale.send(eye="L").text
+    assert [study.state == "empty" for study in clinic.rows(Study)] == [True, False]

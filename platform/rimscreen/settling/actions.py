@@ -1,5 +1,6 @@
 """Settling whose photograph is whose. Each change is recorded so that it can be undone."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.registers import lock_registers
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import Conflict
+from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.intake import actions as intake
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.batches import check_visit
@@ -18,11 +20,13 @@ from rimscreen.pathway.mistakes import settle_mistake
 from rimscreen.pathway.placing import lock_studies, placement_of, placements_in
 from rimscreen.records import register
 from rimscreen.records.people import Person
+from rimscreen.records.studies import get_photograph
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
-from rimscreen.records.tables.studies import EyeSource, Photograph, Placement, Study
+from rimscreen.records.tables.studies import EYES, EyeSource, Photograph, Placement, Study
+from rimscreen.settling import queries
 from rimscreen.settling.destinations import Destination, patient_at, said_of
 from rimscreen.settling.mover import Mover
 from rimscreen_models.results import Eye
@@ -30,9 +34,23 @@ from rimscreen_models.results import Eye
 DISCARDED = "It was held, and a manager discarded it."
 
 
-def accept_held(db: Session, user: User, line: Line, destination: Destination | None = None) -> int:
-    """With no destination, it goes where it said it belongs. Returns the change's id, as the others do."""
-    arrival = _lock_held(db, line)
+def accept_held(
+    db: Session, user: User, line_ids: Sequence[int], destination: Destination | None
+) -> list[int]:
+    """All or none. With no destination, each goes where it said it belongs. Returns the changes' ids."""
+    return [_accept(db, user, line, destination) for line in _lock_lines(db, user, line_ids)]
+
+
+def discard_held(db: Session, user: User, line_ids: Sequence[int]) -> list[int]:
+    return [_discard(db, user, line) for line in _lock_lines(db, user, line_ids)]
+
+
+def dismiss_mistake(db: Session, user: User, mistake_id: int) -> None:
+    settle_mistake(db, user, queries.get_mistake(db, user, mistake_id))
+
+
+def _accept(db: Session, user: User, line: Line, destination: Destination | None) -> int:
+    arrival = _still_held(db, line)
     destination = destination or Destination(arrival.patient_identifier, arrival.visit_date)
     original = intake.find_photograph(db, arrival)
     if original and original.refusal:
@@ -56,8 +74,8 @@ def accept_held(db: Session, user: User, line: Line, destination: Destination | 
     return change.id
 
 
-def discard_held(db: Session, user: User, line: Line) -> int:
-    _lock_held(db, line)
+def _discard(db: Session, user: User, line: Line) -> int:
+    _still_held(db, line)
     change = Mover(db, user).finish("discard", line.site_id, line=line)
     line.status, line.reason = "refused", DISCARDED
     intake.point_repeats_at(db, line, None, DISCARDED)
@@ -65,12 +83,20 @@ def discard_held(db: Session, user: User, line: Line) -> int:
     return change.id
 
 
-def move_photograph(db: Session, user: User, photograph: Photograph, destination: Destination) -> int:
+def place_facts(study_id: int, eye: Eye | None) -> Facts:
+    return {"the photograph's study": str(study_id), "its eye": EYES[eye] if eye else "not known"}
+
+
+def move_photograph(
+    db: Session, user: User, photograph_id: int, destination: Destination, seen: Facts | None = None
+) -> int:
+    photograph = get_photograph(db, user, photograph_id)
     lock_registers(db, [photograph.site_id])
     db.refresh(photograph)
     old = placement_of(db, photograph.id)
     if old is None or photograph.erased:
         raise Conflict("The photograph is in no study.")
+    require_unchanged(seen, place_facts(old.study_id, old.eye))
     source, mover = db.get_one(Study, old.study_id), Mover(db, user)
     site_id = site_for_move(db, user, photograph)
     patient = _patient_at(mover, site_id, destination, said_of(destination), source.patient)
@@ -98,8 +124,14 @@ def site_for_move(db: Session, user: User, photograph: Photograph) -> int:
     return photograph.placement.study.site_id
 
 
-def _lock_held(db: Session, line: Line) -> Arrival:
-    lock_registers(db, [line.site_id])
+def _lock_lines(db: Session, user: User, line_ids: Sequence[int]) -> list[Line]:
+    """All their registers at once, since a second could not be locked after a study."""
+    lines = [queries.get(db, user, Line, one) for one in line_ids]
+    lock_registers(db, {line.site_id for line in lines})
+    return lines
+
+
+def _still_held(db: Session, line: Line) -> Arrival:
     db.refresh(line)
     if line.status != "held":
         raise Conflict("The file is no longer held.")

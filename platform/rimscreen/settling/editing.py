@@ -15,6 +15,7 @@ from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
 from rimscreen.records import register
 from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.twins import twins_of
+from rimscreen.settling import queries
 from rimscreen.settling.destinations import check_birth_date, check_identifier
 from rimscreen_models.dicom import Sex
 
@@ -36,7 +37,8 @@ def facts_of(patient: object) -> Facts:
     return {f"the {word}": str(getattr(patient, column) or "blank") for column, word in WORDS.items()}
 
 
-def edit_patient(db: Session, user: User, patient: Patient, details: Details, seen: Facts | None) -> None:
+def edit_patient(db: Session, user: User, number: int, details: Details, seen: Facts | None) -> None:
+    patient = queries.get(db, user, Patient, number)
     register.lock_patient(db, patient)
     require_unchanged(seen, facts_of(patient))
     given = {name: value or None for name, value in details.model_dump(exclude_unset=True).items()}

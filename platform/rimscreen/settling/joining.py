@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
+from rimscreen.accounts.queries import site_for
 from rimscreen.accounts.registers import lock_registers, sites_sharing
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import Database
@@ -20,6 +21,7 @@ from rimscreen.records import register
 from rimscreen.records.people import compare, disagreements
 from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.twins import pair
+from rimscreen.settling.entries import Join
 from rimscreen.settling.merging import merge
 
 SECONDS_OF_MERGING = 2  # in one go; the sweeper goes on from there
@@ -45,6 +47,10 @@ class Overlap:
             "the list of sites": ", ".join(site.name for site in (*self.moving, *self.staying)),
             "the number to merge": str(self.counts["agree"] + self.counts["unchecked"]),
         }
+
+
+def sites_in(db: Session, user: User, asked: Join) -> tuple[Site, Site]:
+    return site_for(db, user, asked.site), site_for(db, user, asked.register_of)
 
 
 def overlap_of(db: Session, site: Site, other: Site) -> Overlap:
@@ -73,10 +79,12 @@ def overlap_of(db: Session, site: Site, other: Site) -> Overlap:
     return Overlap(moving, staying, db.scalars(count).one(), pairs)
 
 
-def join_register(database: Database, user: User, site: Site, other: Site, seen: Facts | None) -> Overlap:
+def join_register(database: Database, user: User, asked: Join, seen: Facts | None) -> Overlap:
     with database.write() as db:
+        site, other = sites_in(db, user, asked)
         lock_registers(db, [site.id, other.id])
-        overlap = overlap_of(db, db.get_one(Site, site.id), db.get_one(Site, other.id))
+        db.expire_all()  # either may have moved while we waited
+        overlap = overlap_of(db, site, other)
         require_unchanged(seen, overlap.facts)
         for one in overlap.moving:
             one.register_id = overlap.staying[0].register_id

@@ -20,6 +20,7 @@ from rimscreen.records.people import Person, disagreements, in_words
 from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.tables.studies import Study
 from rimscreen.records.twins import twins_for, twins_of, undecided
+from rimscreen.settling import queries
 from rimscreen.settling.destinations import Destination, chosen
 from rimscreen.settling.mover import Mover
 
@@ -31,8 +32,9 @@ def others_called(db: Session, patient: Patient, identifier: str) -> list[Patien
     raise Problem("No other patient has that id. If this patient's id is wrong, edit their details.")
 
 
-def merge_patients(db: Session, user: User, patient: Patient, into: Destination) -> int:
+def merge_patients(db: Session, user: User, number: int, into: Destination) -> int:
     """Two who disagree are merged only by the kept one's number, which a preview gives."""
+    patient = queries.get(db, user, Patient, number)
     register.lock_patient(db, patient)
     found = others_called(db, patient, into.patient_identifier or "")
     kept = chosen(db, patient.site_id, found, into, Person())

@@ -23,13 +23,15 @@ from rimscreen.records.tables.grading import Grade
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.settling import queries
 from rimscreen.settling.mover import Mover
 
 OVERTAKEN = "A later change has moved the same photographs or patients. Undo that one first."
 ERASED = "The change concerns a patient who has been erased, so it cannot be undone."
 
 
-def undo(db: Session, user: User, change: Change) -> None:
+def undo(db: Session, user: User, change_id: int) -> None:
+    change = queries.get(db, user, Change, change_id)
     merged = Patient.id.in_([change.patient_id, change.details.get("into_patient_id")])
     lock_registers(db, {change.site_id, *db.scalars(sa.select(Patient.site_id).where(merged))})
     db.refresh(change)

@@ -37,11 +37,11 @@ class EventFilters(Paging):
     last_date: date | None = None
 
 
-class Search(EventFilters):
+class EventSearch(EventFilters):
     patient: str | None = Field(None, max_length=200, description="A whole id, or words of a name.")
 
 
-def patients_sought(db: Session, user: User, search: Search) -> list[int] | None:
+def patients_sought(db: Session, user: User, search: EventSearch) -> list[int] | None:
     """None if the search is not by patient. An id must be whole, or `106` would show the trail of `1060`."""
     here = sa.select(Patient.id).where(seen_by(user))
     if search.patient_number:
@@ -55,7 +55,7 @@ def patients_sought(db: Session, user: User, search: Search) -> list[int] | None
     return list(found)
 
 
-def find_events(db: Session, user: User, search: Search, patient_ids: list[int] | None) -> Page[Event]:
+def find_events(db: Session, user: User, search: EventSearch, patient_ids: list[int] | None) -> Page[Event]:
     """Newest first."""
     site_ids = None if may_administer(user) else [site.id for site in sites_of(db, user)]
     if search.site:

@@ -13,7 +13,7 @@ from rimscreen.records.register import survivors
 from rimscreen.records.tables.patients import Patient
 from rimscreen.trail import sweeps
 from rimscreen.trail.presenters import EventView, present_events
-from rimscreen.trail.search import Search, find_events, patients_sought
+from rimscreen.trail.search import EventSearch, find_events, patients_sought
 from rimscreen.views.shown import note_view, showing
 from rimscreen.views.studies import PatientView
 
@@ -24,17 +24,17 @@ class EventList(BaseModel):
     next: int | None
 
 
-def view_events(programme: Programme, user: User, search: Search) -> EventList:
+def view_events(programme: Programme, user: User, search: EventSearch) -> EventList:
     return next(_pages(programme, user, search, "trail_searched"))
 
 
-def export_events(programme: Programme, user: User, search: Search) -> Iterator[list[EventView]]:
+def export_events(programme: Programme, user: User, search: EventSearch) -> Iterator[list[EventView]]:
     """Every event that fits, a page at a time."""
     whole = search.model_copy(update={"after": None, "limit": 1000})
     return (page.events for page in _pages(programme, user, whole, "trail_exported"))
 
 
-def _pages(programme: Programme, user: User, search: Search, kind: EventKind) -> Iterator[EventList]:
+def _pages(programme: Programme, user: User, search: EventSearch, kind: EventKind) -> Iterator[EventList]:
     sweeps.sweep(programme, seconds=0)  # an event can be found once it is sealed
     with showing(programme, user) as db:
         patient_ids = patients_sought(db, user, search)

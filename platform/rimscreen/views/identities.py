@@ -9,18 +9,24 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session, joinedload
 
 from rimscreen.accounts.tables import Site, User
+from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.problems import Conflict
+from rimscreen.core.programme import Programme
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.batches import check_visit
 from rimscreen.records.people import Detail, Person, disagreements
 from rimscreen.records.register import surviving
+from rimscreen.records.studies import get_photograph
 from rimscreen.records.tables.intake import Line
-from rimscreen.records.tables.patients import Patient, Twins
-from rimscreen.records.tables.studies import Photograph, Study
+from rimscreen.records.tables.patients import Patient, Twins, key_of
+from rimscreen.records.tables.studies import Study
+from rimscreen.records.twins import undecided
+from rimscreen.settling import queries
 from rimscreen.settling.actions import site_for_move
 from rimscreen.settling.destinations import Destination, candidates, said_of
 from rimscreen.settling.joining import Overlap
 from rimscreen.settling.merging import others_called
+from rimscreen.views.shown import note_view, showing
 from rimscreen.views.studies import PatientView
 from rimscreen_models.dicom import Sex
 
@@ -50,6 +56,11 @@ class TwinsView(BaseModel):
     patients: list[PatientCard]
 
 
+class TwinsList(BaseModel):
+    twins: list[TwinsView]
+    next: int | None
+
+
 class JoinView(BaseModel):
     moving: list[str] = Field(description="The site, and any that already share its register.")
     staying: list[str]
@@ -61,21 +72,77 @@ class JoinView(BaseModel):
     examples: list[list[PatientCard]] = Field(description="A few of those who disagree.")
 
 
-def preview_accept(db: Session, line: Line, asked: Destination) -> PatientPreview:
+def preview_accept(programme: Programme, user: User, line_id: int, asked: Destination) -> PatientPreview:
+    with showing(programme, user) as db:
+        return _noted(db, _of_accept(db, queries.get(db, user, Line, line_id), asked), line_id=line_id)
+
+
+def preview_move(programme: Programme, user: User, photograph_id: int, asked: Destination) -> PatientPreview:
+    with showing(programme, user) as db:
+        return _noted(db, _of_move(db, user, photograph_id, asked))
+
+
+def preview_merge(programme: Programme, user: User, number: int, identifier: str) -> PatientPreview:
+    with showing(programme, user) as db:
+        patient = surviving(db, queries.get(db, user, Patient, number))
+        return _noted(db, _present(db, patient, others_called(db, patient, identifier), Person.of(patient)))
+
+
+def accept_needs_preview(db: Session, user: User, line_id: int, asked: Destination) -> bool:
+    """The list has already shown whom the file's own id means, unless that is in doubt."""
+    line = queries.get(db, user, Line, line_id)
+    if key_of(asked.patient_identifier) not in (None, line.patient_key):
+        return True
+    found = _of_accept(db, line, asked).candidates
+    return len(found) > 1 or any(one.disagrees for one in found)
+
+
+def move_needs_preview(db: Session, user: User, photograph_id: int, asked: Destination) -> bool:
+    preview = _of_move(db, user, photograph_id, asked)
+    return preview.new_patient or any(one != preview.patient for one in preview.candidates)
+
+
+def view_details(programme: Programme, user: User, number: int) -> PatientDetails:
+    """For one who was merged, those of the patient who was kept."""
+    with showing(programme, user) as db:
+        patient = surviving(db, queries.get(db, user, Patient, number))
+        note_view(db, "patient_viewed", patient_id=patient.id)
+        return PatientDetails.model_validate(patient)
+
+
+def view_twins(programme: Programme, user: User, paging: Paging) -> TwinsList:
+    with showing(programme, user) as db:
+        page = page_of(db, undecided(user), paging, newest_first=False)
+        shown = [row.id for row in page.rows]
+        note_view(db, "failsafe_listed", list="twins", twins_ids=shown)
+        return TwinsList(twins=present_twins(db, shown), next=page.next)
+
+
+def view_join(programme: Programme, user: User, overlap: Overlap) -> JoinView:
+    with showing(programme, user) as db:
+        view = _present_join(db, overlap)
+        if shown := [one.id for cards in view.examples for one in cards]:
+            note_view(db, "patient_viewed", patient_ids=shown)
+        return view
+
+
+def _noted(db: Session, preview: PatientPreview, **details: int) -> PatientPreview:
+    patient_ids = [one.id for one in (preview.patient, *preview.candidates) if one]
+    note_view(db, "patient_viewed", None, patient_ids=patient_ids, **details)
+    return preview
+
+
+def _of_accept(db: Session, line: Line, asked: Destination) -> PatientPreview:
     if line.status != "held":
         raise Conflict("The file is no longer held.")
     return _preview(db, line.site_id, asked, said_of(asked, Arrival.model_validate(line.held)), None)
 
 
-def preview_move(db: Session, user: User, photograph: Photograph, asked: Destination) -> PatientPreview:
+def _of_move(db: Session, user: User, photograph_id: int, asked: Destination) -> PatientPreview:
+    photograph = get_photograph(db, user, photograph_id)
     present = photograph.placement.study.patient if photograph.placement else None
     said = Person.of(present) if present else Person()
     return _preview(db, site_for_move(db, user, photograph), asked, said, present)
-
-
-def preview_merge(db: Session, patient: Patient, identifier: str) -> PatientPreview:
-    patient = surviving(db, patient)
-    return _present(db, patient, others_called(db, patient, identifier), Person.of(patient))
 
 
 def _preview(
@@ -104,7 +171,7 @@ def present_twins(db: Session, twins_ids: Sequence[int]) -> list[TwinsView]:
     return [TwinsView(id=one.id, patients=cards) for one, cards in zip(rows, pairs, strict=True)]
 
 
-def present_join(db: Session, overlap: Overlap) -> JoinView:
+def _present_join(db: Session, overlap: Overlap) -> JoinView:
     doubtful = sorted(ids for ids, verdict in overlap.pairs.items() if verdict == "disagree")
     return JoinView(
         moving=[site.name for site in overlap.moving],

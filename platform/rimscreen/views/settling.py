@@ -8,18 +8,21 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session, joinedload
 
+from rimscreen.accounts.tables import User
+from rimscreen.core.paging import Paging, page_of
+from rimscreen.core.programme import Programme
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.held_pictures import picture_jobs
 from rimscreen.intake.known import Known
 from rimscreen.intake.queries import file_names
-from rimscreen.records.moves import Moves
 from rimscreen.records.register import record_meant, surviving
-from rimscreen.records.studies import studies_by_id
-from rimscreen.records.tables.changes import Change, ChangeKind, Mistake, MistakeKind
+from rimscreen.records.tables.changes import Mistake, MistakeKind
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.settling import queries
 from rimscreen.views.identities import Cards, PatientCard, present_twins
+from rimscreen.views.shown import note_view, showing
 from rimscreen.views.studies import PatientView
 from rimscreen_models.results import Eye
 
@@ -60,22 +63,42 @@ class MistakeView(BaseModel):
     photograph: Whereabouts | None
 
 
-class ChangeView(BaseModel):
-    id: int
-    created_at: datetime
-    kind: ChangeKind
-    author: str | None
-    undone: bool
-    file: str | None = Field(description="Of the held file, or of the first photograph that was moved.")
-    patient: PatientView | None = Field(description="Who was merged, or whose study the photograph left.")
-    into_patient: PatientView | None
-    erased: bool = Field(description="Either patient has since been erased.")
-    photographs: int
-    from_study_id: int | None
-    to_study_id: int | None
-    from_visit_date: date | None
-    to_visit_date: date | None
-    gone_study_ids: list[int] = Field(description="Those of the two that are now empty or erased.")
+class HeldList(BaseModel):
+    held: list[HeldView]
+    next: int | None
+
+
+class MistakeList(BaseModel):
+    mistakes: list[MistakeView]
+    next: int | None
+
+
+class UnidentifiedList(BaseModel):
+    unidentified: list[Whereabouts]
+    next: int | None
+
+
+def view_held(programme: Programme, user: User, paging: Paging) -> HeldList:
+    with showing(programme, user) as db:
+        page = page_of(db, queries.held_lines(user), paging, newest_first=False)
+        note_view(db, "failsafe_listed", list="held", line_ids=[line.id for line in page.rows])
+        return HeldList(held=present_held(db, page.rows), next=page.next)
+
+
+def view_mistakes(programme: Programme, user: User, paging: Paging) -> MistakeList:
+    with showing(programme, user) as db:
+        page = page_of(db, queries.open_mistakes(user), paging, newest_first=False)
+        shown = [mistake.photograph_id for mistake in page.rows]
+        note_view(db, "failsafe_listed", list="mistakes", photograph_ids=shown)
+        return MistakeList(mistakes=present_mistakes(db, page.rows), next=page.next)
+
+
+def view_unidentified(programme: Programme, user: User, paging: Paging) -> UnidentifiedList:
+    with showing(programme, user) as db:
+        page = page_of(db, queries.unidentified(user), paging, newest_first=True)
+        shown = [photograph.id for photograph in page.rows]
+        note_view(db, "failsafe_listed", list="unidentified", photograph_ids=shown)
+        return UnidentifiedList(unidentified=list(whereabouts(db, shown).values()), next=page.next)
 
 
 def whereabouts(db: Session, photograph_ids: Sequence[int]) -> dict[int, Whereabouts]:
@@ -85,7 +108,7 @@ def whereabouts(db: Session, photograph_ids: Sequence[int]) -> dict[int, Whereab
             photograph_id=placement.photograph_id,
             file=names.get(placement.photograph_id),
             study_id=study.id,
-            patient=_patient(study.patient),
+            patient=present_patient(study.patient),
             visit_date=study.visit_date,
             eye=placement.eye,
         )
@@ -152,44 +175,6 @@ def present_mistakes(db: Session, mistakes: Sequence[Mistake]) -> list[MistakeVi
     ]
 
 
-def present_changes(db: Session, changes: Sequence[Change]) -> list[ChangeView]:
-    all_moves = [Moves.model_validate(change.details) for change in changes]
-    firsts = [moves.photographs[0] for moves in all_moves if moves.photographs]
-    studies = studies_by_id(
-        db, [one for move in firsts for one in (move.from_study_id, move.to_study_id) if one]
-    )
-    merged = [*(change.patient_id for change in changes), *(moves.into_patient_id for moves in all_moves)]
-    patients = {one.id: one for one in db.scalars(sa.select(Patient).where(Patient.id.in_(merged)))}
-    named = sa.select(Line.id, Line.file).where(Line.id.in_([change.line_id for change in changes]))
-    held_files, files = dict(db.execute(named).all()), file_names(db, [one.photograph_id for one in firsts])
-
-    def present(change: Change, moves: Moves) -> ChangeView:
-        move = moves.photographs[0] if moves.photographs else None
-        source = studies.get(move.from_study_id or 0) if move else None
-        target = studies[move.to_study_id] if move else None
-        patient = patients.get(change.patient_id or 0) or (source.patient if source else None)
-        into = patients.get(moves.into_patient_id or 0) or (target.patient if target else None)
-        return ChangeView(
-            id=change.id,
-            created_at=change.created_at,
-            kind=change.kind,
-            author=change.author.name if change.author else None,
-            undone=change.undone_at is not None,
-            file=held_files.get(change.line_id or 0) or (files.get(move.photograph_id) if move else None),
-            patient=_patient(patient),
-            into_patient=_patient(into),
-            erased=any(one and one.erased_at for one in (patient, into)),
-            photographs=len(moves.photographs),
-            from_study_id=source.id if source else None,
-            to_study_id=target.id if target else None,
-            from_visit_date=source.visit_date if source else None,
-            to_visit_date=target.visit_date if target else None,
-            gone_study_ids=[one.id for one in (source, target) if one and one.state in ("empty", "erased")],
-        )
-
-    return [present(change, moves) for change, moves in zip(changes, all_moves, strict=True)]
-
-
 def cards_for(db: Session, list_name: str, ids: list[int]) -> Mapping[int, BaseModel] | None:
     """What it takes to settle a failsafe list's rows, for the lists whose pages have a form for each."""
     if list_name == "held":
@@ -203,5 +188,5 @@ def cards_for(db: Session, list_name: str, ids: list[int]) -> Mapping[int, BaseM
     return whereabouts(db, ids) if list_name == "unidentified" else None
 
 
-def _patient(patient: Patient | None) -> PatientView | None:
+def present_patient(patient: Patient | None) -> PatientView | None:
     return PatientView.model_validate(patient) if patient else None

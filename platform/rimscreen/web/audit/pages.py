@@ -9,13 +9,13 @@ from rimscreen.accounts.queries import colleagues_of, sites_of
 from rimscreen.audit.tables import EventKind
 from rimscreen.trail import words
 from rimscreen.trail.presenters import EventView
-from rimscreen.trail.search import Search
+from rimscreen.trail.search import EventSearch
 from rimscreen.trail.viewing import export_events, view_events
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 from rimscreen.web.downloads import csv_download
 
-blueprint = forms.answering(APIBlueprint("audit", __name__, enable_openapi=False))
+blueprint = APIBlueprint("audit", __name__, enable_openapi=False)
 
 KINDS = sorted(((kind, words.action(kind)) for kind in get_args(EventKind)), key=lambda kind: kind[1])
 
@@ -29,14 +29,14 @@ def search() -> ResponseReturnValue:
 @blueprint.post("/audit.csv")
 @requires(may_audit)
 def download() -> Response:
-    pages = export_events(current.programme(), current.user(), forms.read(Search))
+    pages = export_events(current.programme(), current.user(), forms.read(EventSearch))
     return csv_download("audit", EventView, pages)
 
 
 @blueprint.get("/audit")
 @requires(may_audit)
 def index() -> str:
-    search = forms.read(Search)
+    search = forms.read(EventSearch)
     db, user = current.reader(), current.user()
     return render_template(
         "audit/index.html",

@@ -1,0 +1,1 @@
+UNDOABLE = "You can undo this under Failsafe, Changes."

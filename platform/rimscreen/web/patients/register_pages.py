@@ -5,12 +5,12 @@ from flask.typing import ResponseReturnValue
 from rimscreen.accounts.permissions import may_administer, may_settle_identities
 from rimscreen.accounts.queries import sites_of
 from rimscreen.core.formats import counted
-from rimscreen.records.tables.patients import Patient
-from rimscreen.settling import editing, joining, merging, queries
+from rimscreen.settling import editing, joining, merging
+from rimscreen.settling.entries import Join, Keep
+from rimscreen.views.identities import view_details, view_join
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.patients import register_api as api
-from rimscreen.web.patients.settle_pages import UNDOABLE
+from rimscreen.web.patients import UNDOABLE
 
 blueprint = APIBlueprint("register", __name__, enable_openapi=False)
 
@@ -24,10 +24,9 @@ def works_at(site: str) -> bool:
 @blueprint.get("/patients/<id:number>/details")
 @requires(may_settle_identities)
 def details(number: int) -> ResponseReturnValue:
-    patient = queries.get(current.reader(), current.user(), Patient, number)
-    if patient.merged_into_id:
+    patient = view_details(current.programme(), current.user(), number)
+    if patient.id != number:
         return redirect(url_for("patients.show", number=number))
-    current.record_view("patient_viewed", patient_id=patient.id)
     return render_template("patients/edit.html", patient=patient, facts=editing.facts_of(patient))
 
 
@@ -35,14 +34,16 @@ def details(number: int) -> ResponseReturnValue:
 @requires(may_settle_identities)
 def edit(number: int) -> ResponseReturnValue:
     cleared = {name: None for name in editing.WORDS if request.form.get(name) == ""}
-    api.edit(number, forms.read(editing.Details, **cleared), forms.seen())
+    details = forms.read(editing.Details, **cleared)
+    with current.transaction() as db:
+        editing.edit_patient(db, current.user(), number, details, forms.seen())
     return forms.done("The details are saved.", url_for("patients.show", number=number))
 
 
 @blueprint.post("/settle/twins/<id:twins_id>/merge")
 @requires(may_settle_identities)
 def merge_twins(twins_id: int) -> ResponseReturnValue:
-    asked = forms.read(api.Keep)
+    asked = forms.read(Keep)
     with current.transaction() as db:
         merging.merge_twins(db, current.user(), twins_id, asked.keep)
     return forms.done(f"The patients are merged. {UNDOABLE}")
@@ -62,11 +63,14 @@ def registers() -> str:
     """With two sites chosen, the preview."""
     values: dict[str, object] = {"asked": None, "preview": None}
     if request.args.get("site") and request.args.get("register_of"):
-        asked = forms.read(api.Join)
-        site, other = asked.sites()
+        asked = forms.read(Join)
+        site, other = joining.sites_in(current.reader(), current.user(), asked)
         if site.register_id != other.register_id:
             overlap = joining.overlap_of(current.reader(), site, other)
-            values |= {"preview": api.view_join(overlap), "facts": overlap.facts}
+            values |= {
+                "preview": view_join(current.programme(), current.user(), overlap),
+                "facts": overlap.facts,
+            }
         values["asked"] = asked
     return render_template("patients/join.html", sites=sites_of(current.reader(), current.user()), **values)
 
@@ -74,8 +78,8 @@ def registers() -> str:
 @blueprint.post("/registers")
 @requires(may_administer)
 def join() -> ResponseReturnValue:
-    asked, database = forms.read(api.Join), current.programme().database
-    counts = joining.join_register(database, current.user(), *asked.sites(), forms.seen()).counts
+    asked, database = forms.read(Join), current.programme().database
+    counts = joining.join_register(database, current.user(), asked, forms.seen()).counts
     merged, listed = (
         counted(counts["agree"] + counts["unchecked"], "pair"),
         counted(counts["disagree"], "pair"),

@@ -11,22 +11,23 @@ from rimscreen.core.formats import counted
 from rimscreen.core.paging import Paging
 from rimscreen.core.problems import Problem
 from rimscreen.records.studies import get_photograph
-from rimscreen.records.tables.intake import Line
-from rimscreen.records.tables.patients import Patient, key_of
-from rimscreen.settling import queries
+from rimscreen.records.tables.patients import Patient
+from rimscreen.settling import actions, merging, queries, undoing
+from rimscreen.settling.entries import Merge, Place
 from rimscreen.views import identities
+from rimscreen.views.changes import view_changes
 from rimscreen.views.identities import PatientPreview
 from rimscreen.views.settling import whereabouts
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.patients import settle_api as api
+from rimscreen.web.patients import UNDOABLE
 
 blueprint = APIBlueprint("settle", __name__, enable_openapi=False)
 
-UNDOABLE = "You can undo this under Failsafe, Changes."
+blueprint.add_app_template_global(actions.place_facts)
 
 
-class Place(api.Place):
+class PlaceForm(Place):
     patient_id: str | None = None  # a form leaves out what is empty
 
     @property
@@ -38,16 +39,22 @@ class Place(api.Place):
 @blueprint.input(Paging, location="query", arg_name="paging")
 @requires(may_settle_identities)
 def changes(paging: Paging) -> str:
-    return render_template("patients/changes.html", page=api.view_changes(paging))
+    return render_template(
+        "patients/changes.html", page=view_changes(current.programme(), current.user(), paging)
+    )
 
 
 @blueprint.post("/settle/held/<id:line_id>")
 @requires(may_settle_identities)
 def accept(line_id: int) -> ResponseReturnValue:
-    place = forms.read(Place)
-    if not place.is_confirmed and not _is_on_its_card(line_id, place):
+    place = forms.read(PlaceForm)
+    asked = place.destination()
+    if not place.is_confirmed and identities.accept_needs_preview(
+        current.reader(), current.user(), line_id, asked
+    ):
         return forms.pass_on(".confirm_accept", line_id=line_id)
-    api.accept([line_id], place)
+    with current.transaction() as db:
+        actions.accept_held(db, current.user(), [line_id], asked)
     return forms.done(f"The file is accepted. {UNDOABLE}", _list("held") if place.is_confirmed else None)
 
 
@@ -56,24 +63,16 @@ def accept(line_id: int) -> ResponseReturnValue:
 def confirm_accept(line_id: int) -> ResponseReturnValue:
     if not forms.fields():
         return redirect(_list("held"))
-    place = forms.read(Place)
-    preview = api.preview_accept(line_id, place)
+    place = forms.read(PlaceForm)
+    preview = identities.preview_accept(current.programme(), current.user(), line_id, place.destination())
     return _confirm("accept", url_for(".accept", line_id=line_id), _list("held"), preview, place)
-
-
-def _is_on_its_card(line_id: int, place: Place) -> bool:
-    """The list has already shown whom the file's own id means, unless that is in doubt."""
-    line = queries.get(current.reader(), current.user(), Line, line_id)
-    if key_of(place.patient_id) not in (None, line.patient_key):
-        return False
-    found = identities.preview_accept(current.reader(), line, place.destination()).candidates
-    return len(found) < 2 and not any(one.disagrees for one in found)
 
 
 @blueprint.post("/settle/held/<id:line_id>/discard")
 @requires(may_settle_identities)
 def discard(line_id: int) -> ResponseReturnValue:
-    api.discard([line_id])
+    with current.transaction() as db:
+        actions.discard_held(db, current.user(), [line_id])
     return forms.done(f"The file is discarded. {UNDOABLE}")
 
 
@@ -83,35 +82,39 @@ def settle_ticked(action: Literal["accept", "discard"]) -> ResponseReturnValue:
     line_ids = sorted({one for one in request.form.getlist("line", int) if 0 < one <= MAX_ID})
     if not line_ids:
         raise Problem("Tick the files first.")
-    changes = api.accept(line_ids, None) if action == "accept" else api.discard(line_ids)
-    return forms.done(f"{action.capitalize()}ed {counted(len(changes), 'file')}. {UNDOABLE}")
+    with current.transaction() as db:
+        if action == "accept":
+            actions.accept_held(db, current.user(), line_ids, None)
+        else:
+            actions.discard_held(db, current.user(), line_ids)
+    return forms.done(f"{action.capitalize()}ed {counted(len(line_ids), 'file')}. {UNDOABLE}")
 
 
 @blueprint.post("/settle/mistakes/<id:mistake_id>")
 @requires(may_settle_identities)
 def dismiss(mistake_id: int) -> ResponseReturnValue:
-    api.dismiss(mistake_id)
+    with current.transaction() as db:
+        actions.dismiss_mistake(db, current.user(), mistake_id)
     return forms.done("The report is closed.")
 
 
 @blueprint.post("/settle/changes/<id:change_id>")
 @requires(may_settle_identities)
 def undo(change_id: int) -> ResponseReturnValue:
-    api.undo(change_id)
+    with current.transaction() as db:
+        undoing.undo(db, current.user(), change_id)
     return forms.done("The change is undone.")
 
 
 @blueprint.post("/photographs/<id:photograph_id>/move")
 @requires(may_settle_identities)
 def move(photograph_id: int) -> ResponseReturnValue:
-    place, db, user = forms.read(Place), current.reader(), current.user()
-    if not place.is_confirmed:
-        preview = identities.preview_move(
-            db, user, get_photograph(db, user, photograph_id), place.destination()
-        )
-        if preview.new_patient or any(one != preview.patient for one in preview.candidates):
-            return forms.pass_on(".confirm_move", photograph_id=photograph_id)
-    api.move(photograph_id, place)
+    place, user = forms.read(PlaceForm), current.user()
+    asked = place.destination()
+    if not place.is_confirmed and identities.move_needs_preview(current.reader(), user, photograph_id, asked):
+        return forms.pass_on(".confirm_move", photograph_id=photograph_id)
+    with current.transaction() as db:
+        actions.move_photograph(db, user, photograph_id, asked, forms.seen())
     # The study that it came from may now be empty.
     return forms.done(f"The photograph is moved. {UNDOABLE}", _list_or_study(photograph_id))
 
@@ -122,8 +125,8 @@ def confirm_move(photograph_id: int) -> ResponseReturnValue:
     back = _list_or_study(get_photograph(current.reader(), current.user(), photograph_id).id)
     if not forms.fields():
         return redirect(back)
-    place = forms.read(Place)
-    preview = api.preview_move(photograph_id, place)
+    place = forms.read(PlaceForm)
+    preview = identities.preview_move(current.programme(), current.user(), photograph_id, place.destination())
     action = url_for(".move", photograph_id=photograph_id)
     return _confirm("move", action, back, preview, place, photograph_id=photograph_id)
 
@@ -131,10 +134,11 @@ def confirm_move(photograph_id: int) -> ResponseReturnValue:
 @blueprint.post("/patients/<id:number>/merge")
 @requires(may_settle_identities)
 def merge(number: int) -> ResponseReturnValue:
-    asked = forms.read(api.Merge)
+    asked = forms.read(Merge)
     if not asked.patient_number:
         return forms.pass_on(".confirm_merge", number=number)
-    api.merge(number, asked)
+    with current.transaction() as db:
+        merging.merge_patients(db, current.user(), number, asked.destination())
     return forms.done(f"The patients are merged. {UNDOABLE}", url_for("patients.show", number=number))
 
 
@@ -144,8 +148,9 @@ def confirm_merge(number: int) -> ResponseReturnValue:
     back = url_for("patients.show", number=queries.get(current.reader(), current.user(), Patient, number).id)
     if not forms.fields():
         return redirect(back)
-    asked = forms.read(api.Merge)
-    return _confirm("merge", url_for(".merge", number=number), back, api.preview_merge(number, asked), asked)
+    asked = forms.read(Merge)
+    preview = identities.preview_merge(current.programme(), current.user(), number, asked.into_patient_id)
+    return _confirm("merge", url_for(".merge", number=number), back, preview, asked)
 
 
 def _confirm(kind: str, action: str, back: str, preview: PatientPreview, asked: Entry, **more: int) -> str:
