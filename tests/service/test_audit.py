@@ -14,6 +14,7 @@ from tests.service.clinic import embedded
 from tests.service.grading import Team, add_study, grade, set_rules, take
 from tests.service.photographs import dicom, fundus
 from tests.service.test_access import private_routes
+from tests.service.test_held_pictures import when_the_workers_have_run
 
 DAY = "2024-03-01"
 
@@ -70,13 +71,18 @@ def test_every_route_that_shows_a_patient_is_in_their_trail(clinic, admin, monke
     admin.upload({"Quill.dcm": dicom("R", number=2, PatientName="Quilt", PatientID="Quill")})
     admin.upload({"manifest.csv": b"file,patient_id,visit_date\nQuill.jpg,Quill,2099-01-01"})
     clinic.analyse()
+    when_the_workers_have_run(clinic)
     admin.post("photographs/1/mistakes", kind="eye")
     take(admin)
 
     seen, shown = {event["id"] for event in events(admin, patient="Quill")}, []
-    for method, path in private_routes(clinic):
+    for method, path in [*private_routes(clinic), ("GET", "/held/3/view.jpg")]:
         answer = admin.browser.get(path) if method == "GET" else None
-        if answer and (b"Quill" in answer.data or path.endswith((".jpg", "/report.pdf"))):
+        if (
+            answer
+            and answer.status_code == 200
+            and (b"Quill" in answer.data or path.endswith((".jpg", "/report.pdf")))
+        ):
             new = {
                 one["id"] for one in events(admin, patient="Quill") if one["kind"] != "trail_searched"
             } - seen
@@ -85,7 +91,7 @@ def test_every_route_that_shows_a_patient_is_in_their_trail(clinic, admin, monke
             shown.append(path)
     assert {"/photographs/1/full.jpg", "/api/v1/batches/1/receipt.csv", "/review/1/case"} <= set(shown)
     assert {"/failsafe/held", "/failsafe/no-file", "/api/v1/mistakes", "/patients/1"} <= set(shown)
-    assert "/studies/1/report.pdf" in shown
+    assert {"/studies/1/report.pdf", "/held/3/view.jpg"} <= set(shown)
 
 
 @embedded
