@@ -84,7 +84,7 @@ def test_turning_a_picture_swaps_superior_and_inferior(clinic, team):
     review = take(team.first)
     post(team.first, review, "corrections", photograph_id=1, turned=True)
     assert right_eye(team.first)["corrections"] == [
-        {"own": True, "turned": True, "outlines": None, "assessment": None}
+        {"own": True, "counts": True, "turned": True, "outlines": None, "assessment": None}
     ]
     unmasked_review(team.first)
     shown = right_eye(team.first)

@@ -10,10 +10,12 @@ import pytest
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
 from rimscreen.grading import leases
-from rimscreen.records.tables.entries import Draft, FlagEye
-from rimscreen.records.tables.grading import Flag, Grading
+from rimscreen.pathway.placing import place, refresh
+from rimscreen.records.tables.grading import Draft, Flag, FlagEye, Grade, Grading
+from rimscreen.records.tables.studies import Study
 from tests.service.clinic import embedded
-from tests.service.grading import Team, add_study, eyes, grade, post, take
+from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, post, take
+from tests.service.reporting import pdf_of, words_in
 
 FOUND = {"eyes": eyes(left="refer"), "urgent": True, "note": "Drusen"}
 CAUSES = ["urgent", "incidental", "late_referral"]
@@ -122,3 +124,76 @@ def test_a_change_of_eye_carries_the_draft_or_else_flags_it(clinic, team, review
     assert (flagged(clinic), [one.review_id for one in clinic.rows(Draft)]) == ([], [renewed["id"]])
     post(team.first, renewed, "eyes", changes=[{"photograph_id": 1, "eye": "R"}])
     assert (flagged(clinic), clinic.rows(Draft)) == ([(CAUSES, "Drusen")], [])
+
+
+def test_a_grade_from_a_second_tab_is_refused_but_reaches_a_senior(clinic, team, review):
+    grade(team.first)
+    for _ in "12":
+        answer = post(team.first, review, "grade", **FOUND)
+        assert (answer.status_code, answer.json["code"]) == (409, "sent_to_senior")
+    assert (flagged(clinic), len(clinic.rows(Grade))) == ([(CAUSES, "Drusen")], 1)
+
+
+def test_a_new_round_passes_on_the_draft_and_starts_with_none(clinic, team, review):
+    post(team.first, review, "draft", **FOUND)
+    add_late_photograph(clinic, 1)
+    assert (flagged(clinic), clinic.rows(Draft)) == ([(CAUSES, "Drusen")], [])
+    assert "Drusen" not in team.first.page(f"/review/{take(team.first)['id']}/case")
+
+
+def test_a_late_entry_follows_its_photographs_to_another_study(clinic, team, review):
+    elsewhere = add_study(clinic)
+    with clinic.database.write() as db:
+        for photograph_id, eye in ((1, "R"), (2, "L")):
+            place(db, "worker", photograph_id, elsewhere, eye, "name")
+        refresh(db, "worker", Study.id.in_([1, elsewhere]))
+    assert post(team.first, review, "grade", **FOUND).json["code"] == "sent_to_senior"
+    assert [flag.study_id for flag in clinic.rows(Flag)] == [elsewhere]
+
+
+def test_an_erasure_leaves_no_draft_and_takes_no_late_note(clinic, team, admin):
+    add_study(clinic, patient="007")
+    review = take(team.first)
+    post(team.first, review, "draft", **FOUND)
+    admin.post("patients/1/erase", patient_id="007")
+    for action in ("draft", "grade"):
+        assert post(team.first, review, action, **FOUND).status_code in (404, 409)
+    assert clinic.rows(Draft) == []
+    assert [flag for flag in clinic.rows(Flag) if flag.note or not flag.settled_at] == []
+
+
+@embedded
+def test_a_flag_says_whose_it_is_what_they_found_and_who_settled_it(clinic, team, review):
+    run_out(clinic)
+    post(team.second, take(team.second), "eyes", changes=SWAP)
+    post(team.first, review, "grade", eyes=eyes(left={"grade": "refer", "findings": ["large_cup"]}))
+    settled = team.senior.post("flags/1/settle", action="Phoned")
+    assert (settled["grader"], settled["settled_by"], settled["late"]) == ("first", "senior", True)
+    assert {one["eye"]: one["grade"] for one in settled["eyes"]} == {"R": "no_refer", "L": "refer"}
+    text = " ".join(re.sub("<.*?>", " ", team.senior.page("/studies/1")).split())
+    for words in (
+        "Flagged by first",
+        "Left eye Refer Large cup Its photograph is now filed as the right eye",
+        "Settled by senior",
+    ):
+        assert words in text
+    printed = words_in(pdf_of(team.senior.api("GET", "studies/1/report.pdf")))
+    assert "Flagged by first: Left eye: refer; Large cup" in printed
+    assert "Flag settled by senior: Phoned" in printed
+
+
+@pytest.mark.parametrize("cut_short_by", ["a swap", "a late photograph"])
+def test_an_arbitrator_is_not_offered_the_next_round_blind(clinic, team, cut_short_by):
+    clinic.user("senior", name="spare")
+    add_study(clinic)
+    grade(team.first, "refer")
+    grade(team.second)
+    review = take(team.senior)
+    if cut_short_by == "a swap":
+        assert post(team.senior, review, "eyes", changes=SWAP).status_code == 204
+    else:
+        add_late_photograph(clinic, 1)
+    assert take(team.senior) is None
+    grade(team.first, "refer")
+    grade(team.second)
+    assert take(team.senior)["stage"] == "arbitration"

@@ -97,7 +97,7 @@ def test_submitting_twice_records_one_grade(clinic, team):
     with ThreadPoolExecutor() as pool:
         answers = list(pool.map(lambda _: post(team.first, review, "grade", **entry), range(4)))
     assert {(answer.status_code, answer.json["id"]) for answer in answers} == {(200, 1)}
-    assert post(team.first, review, "grade", eyes=eyes("refer")).status_code == 409
+    assert post(team.first, review, "grade", eyes=eyes()).status_code == 409
     assert len(clinic.rows(Grade)) == len(clinic.rows(Flag)) == 1
 
 

@@ -32,6 +32,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_flag_eyes")),
         sa.UniqueConstraint("flag_id", "eye", name=op.f("uq_flag_eyes_flag_id_eye")),
     )
+    for table, column in (("flags", "late"), ("corrections", "overrules")):
+        op.add_column(table, sa.Column(column, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.execute(
+        "UPDATE flags SET late = true "
+        "WHERE NOT EXISTS (SELECT 1 FROM grades WHERE review_id = flags.review_id)"
+    )
     # A flag that came with a grade has that grade's eyes. Those of an earlier late entry were never kept.
     op.execute(
         "INSERT INTO flag_eyes (created_at, flag_id, eye, verdict, reason, findings, photograph_ids) "

@@ -31,7 +31,7 @@ def close_by_grade(db: Session, actor: Actor, study: Study, grading: Grading, gr
     note_for_look_back(db, grading, grade)
     follow_up = follow_ups.current(db, study.id) if ruling.outcome == "no_refer" else None
     if ruling.basis == "upheld" or (follow_up and follow_up.track == "referral"):
-        flags.raise_flag(db, actor, db.get_one(Review, grade.review_id), ["referral_stands"], None)
+        flags.raise_flag(db, actor, grade, "referral_stands")
 
 
 def note_for_look_back(db: Session, grading: Grading, grade: Grade) -> None:

@@ -33,6 +33,7 @@ def correct(programme: Programme, db: Session, user: User, review_id: int, chang
         photograph_id=placement.photograph_id,
         analysis_id=analyses[-1].id if analyses else None,
         turned=change.turned,
+        overrules=review.stage == "arbitration",
     )
     if change.outlines and not review.unmasked:
         raise Conflict("Give your impression before you correct the outlines.")

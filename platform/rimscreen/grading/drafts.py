@@ -4,9 +4,10 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import Actor
-from rimscreen.grading.concerns import DraftEntry, concerns_in, hand_over
-from rimscreen.records.tables.entries import Draft
-from rimscreen.records.tables.grading import Review
+from rimscreen.accounts.tables import User
+from rimscreen.grading.concerns import concerns_in, hand_over
+from rimscreen.grading.entries import DraftEntry
+from rimscreen.records.tables.grading import Draft, Review
 
 
 def draft_of(db: Session, review_id: int) -> DraftEntry | None:
@@ -27,8 +28,9 @@ def put(db: Session, actor: Actor, review: Review, entry: DraftEntry) -> None:
     db.add(Draft(review_id=review.id, entry=entry.model_dump(mode="json", exclude={"ticket"})))
 
 
-def close(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
+def close(db: Session, which: sa.ColumnElement[bool]) -> None:
     """Ends the drafts of the chosen reviews. The caller holds their studies' locks."""
     for draft in db.scalars(sa.select(Draft).join(Draft.review).where(which)).all():
-        hand_over(db, actor, draft.review, DraftEntry.model_validate(draft.entry))
+        grader = db.get_one(User, draft.review.grader_id)
+        hand_over(db, grader, draft.review, DraftEntry.model_validate(draft.entry))
         db.delete(draft)

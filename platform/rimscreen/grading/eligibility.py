@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm import Session, aliased, joinedload
 
 from rimscreen.accounts.permissions import at_sites_of, may_administer, may_arbitrate, may_grade
 from rimscreen.accounts.tables import Site, User
@@ -40,10 +40,7 @@ class Staff:
         return [user for user in self.db.scalars(active).unique() if may_grade(user)]
 
     def may_take(self, user: User) -> Condition:
-        saw_grades = sa.exists().where(
-            GradeSighting.grading_id == Grading.id, GradeSighting.user_id == user.id
-        )
-        blind = ~saw_grades & (Grading.model_first | ~saw_score(user, Grading.study_id))
+        blind = ~_saw_grades(user) & (Grading.model_first | ~saw_score(user, Grading.study_id))
         single, disputed = Grading.protocol == "single", Grading.stage == "arbitration"
         if may_arbitrate(user):
             stage = single | disputed | (self._can_spare(user) & blind)
@@ -77,6 +74,19 @@ class Staff:
             spare = senior | (admin if may_administer(user) else admin & ~grader)
             by_site.append((Study.site_id == site_id) & spare)
         return sa.or_(sa.false(), *by_site)
+
+
+def _saw_grades(user: User) -> Condition:
+    """Of this round, or of one that was cut short: a new round does not make a reader forget."""
+    sighted = sa.exists().where(GradeSighting.grading_id == Grading.id, GradeSighting.user_id == user.id)
+    earlier = aliased(Grading)
+    sighted_earlier = sa.exists().where(
+        earlier.study_id == Grading.study_id,
+        earlier.stage == "stale",
+        GradeSighting.grading_id == earlier.id,
+        GradeSighting.user_id == user.id,
+    )
+    return sighted | ((Grading.round_number > 1) & sighted_earlier)
 
 
 def _is_fresh(user: User) -> Condition:

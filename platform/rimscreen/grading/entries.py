@@ -27,6 +27,22 @@ class GradeEntry(Impression):
     note: str | None = Field(None, max_length=MAX_TEXT, description="An incidental finding.")
 
 
+class DraftEye(Entry):
+    grade: Verdict | None = None
+    reason: Reason | None = None
+    findings: list[Finding] = Field(default_factory=list, max_length=50)
+
+
+class DraftEntry(Entry):
+    eyes: dict[Eye, DraftEye] = Field(default_factory=dict)
+    urgent: bool = False
+    note: str | None = Field(None, max_length=MAX_TEXT)
+    tab: str = Field("", max_length=100, description="Any name for the window that it is entered in.")
+    ticket: str | None = Field(
+        None, max_length=100, description="The workstation's, with which another grader may deliver it."
+    )
+
+
 class Amendment(Impression):
     reason: str = Field(min_length=1, max_length=MAX_TEXT)
     round: int | None = Field(None, description="If given, it is refused once the study has another round.")

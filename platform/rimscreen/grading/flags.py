@@ -9,34 +9,21 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.database import lock, now
 from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.grading import leases, referrals
+from rimscreen.grading.concerns import add_flag, concerns_of
 from rimscreen.grading.decisions import decide, standing_reasons
-from rimscreen.grading.entries import GradeEntry, Settlement
+from rimscreen.grading.entries import Settlement
 from rimscreen.grading.rules import referring
 from rimscreen.records import follow_ups
-from rimscreen.records.tables.grading import Cause, Flag, GradeSighting, Grading, Review
+from rimscreen.records.tables.grading import Cause, Flag, Grade, GradeSighting, Grading, Review
 from rimscreen.records.tables.studies import Study
 
 
-def causes_in(entry: GradeEntry, late: bool = False) -> list[Cause]:
-    raised: dict[Cause, bool] = {
-        "urgent": entry.urgent,
-        "incidental": bool(entry.note),
-        "disc_haemorrhage": any("disc_haemorrhage" in eye.findings for eye in entry.eyes.values()),
-        "late_referral": late and any(eye.grade == "refer" for eye in entry.eyes.values()),
-    }
-    return [cause for cause, is_raised in raised.items() if is_raised]
-
-
-def raise_flag(db: Session, actor: Actor, review: Review, causes: list[Cause], note: str | None) -> bool:
-    """Whether there is anything for a senior. The same flag sent twice is raised once."""
-    if not causes:
-        return False
-    earlier = db.scalars(sa.select(Flag).where(Flag.review_id == review.id))
-    if all((flag.causes, flag.note) != (causes, note) for flag in earlier):
-        urgent = "urgent" in causes
-        db.add(Flag(study_id=review.study_id, review_id=review.id, causes=causes, urgent=urgent, note=note))
-        record(db, actor, "flag_raised", review.study_id, review_id=review.id, urgent=urgent)
-    return True
+def raise_flag(db: Session, actor: Actor, grade: Grade, cause: Cause | None = None) -> None:
+    """For what the grade holds, or else for `cause`. Its referral needs no flag: it is on the pathway."""
+    held = [one.cause for one in concerns_of(grade) if one.cause != "late_referral"]
+    if causes := [cause] if cause else held:
+        flag = Flag(study_id=grade.study_id, causes=causes, note=None if cause else grade.note)
+        add_flag(db, actor, db.get_one(Review, grade.review_id), flag, grade.eyes)
 
 
 def open_flag(db: Session, user: User, flag_id: int) -> Flag:
@@ -77,7 +64,7 @@ def answer_by_amendment(db: Session, user: User, study_id: int, reason: str) -> 
 
 
 def _mark_settled(db: Session, user: User, flag: Flag, action: str) -> None:
-    flag.settled_at, flag.settled_by_id, flag.action = now(), user.id, action
+    flag.settled_at, flag.settled_by, flag.action = now(), db.get_one(User, user.id), action
     record(db, user, "flag_settled", flag.study_id, flag_id=flag.id)
 
 

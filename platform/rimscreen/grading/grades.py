@@ -37,17 +37,15 @@ def give_impression(db: Session, user: User, review_id: int, impression: Impress
 def give_grade(database: Database, user: User, review_id: int, entry: GradeEntry) -> Grade:
     with database.write() as db:
         study, review = leases.lock_review(db, user, review_id)
-        if review.state == "graded":
-            return _repeated(db, review, entry)
-        refusal = leases.why_ended(study, review)
-        if refusal is None:
+        reason = leases.why_ended(study, review)
+        if reason is None:
             return _grade(db, user, study, review, entry)
-        # The grade does not count, but what the grader saw must still reach someone.
-        if study.placements and flags.raise_flag(
-            db, user, review, flags.causes_in(entry, late=True), entry.note
-        ):
-            refusal += " What you found has gone to a senior."
-    raise Conflict(refusal)
+        if grade := db.scalar(sa.select(Grade).filter_by(review_id=review.id)):
+            if _is_retry(grade, entry):
+                return grade
+            reason = "You have already given this study another grade. A senior can amend the outcome."
+        refusal = leases.refusal_of(db, user, review, entry, reason)
+    raise refusal
 
 
 def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade:
@@ -88,7 +86,7 @@ def _grade(db: Session, user: User, study: Study, review: Review, entry: GradeEn
     db.flush()
     record(db, user, "grade_given", study.id, review_id=review.id, grade_id=grade.id, stage=grade.stage)
     grading.urgent |= entry.urgent
-    flags.raise_flag(db, user, review, flags.causes_in(entry), entry.note)
+    flags.raise_flag(db, user, grade)
     if review.stage == "primary":
         grading.second_chance = _second_chance(db, grading, grade, evidence)
         grading.stage = rules.after_primary(grading.second_chance, grading.sampled)
@@ -147,14 +145,10 @@ def _second_chance(db: Session, grading: Grading, primary: Grade, evidence: Evid
     return grading.sample_rate
 
 
-def _repeated(db: Session, review: Review, entry: GradeEntry) -> Grade:
-    """The same entry again is a retry. Another one must not seem to have been taken."""
-    grade = db.scalars(sa.select(Grade).filter_by(review_id=review.id)).one()
+def _is_retry(grade: Grade, entry: GradeEntry) -> bool:
     stored = {
         one.eye: EyeEntry(grade=one.verdict, reason=one.reason, findings=one.findings) for one in grade.eyes
     }
     photographed = [eye for eye, one in stored.items() if one.reason != "missing" and eye in entry.eyes]
     again = both_eyes(entry.eyes, photographed, ())
-    if (again, entry.urgent, entry.note or None) != (stored, grade.urgent, grade.note):
-        raise Conflict("You have already given this study another grade. A senior can amend the outcome.")
-    return grade
+    return (again, entry.urgent, entry.note or None) == (stored, grade.urgent, grade.note)

@@ -13,8 +13,9 @@ from rimscreen.audit.tables import EventKind
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.grading import drafts
-from rimscreen.grading.concerns import AnyEntry, DraftEntry, hand_over
+from rimscreen.grading.concerns import AnyEntry, hand_over
 from rimscreen.grading.eligibility import Staff, saw_score, waiting
+from rimscreen.grading.entries import DraftEntry
 from rimscreen.records.tables.grading import GradeSighting, Grading, Review, Stage
 from rimscreen.records.tables.studies import Study
 
@@ -174,7 +175,7 @@ def end(db: Session, actor: Actor, review: Review, how: Literal["graded", "skipp
     if review.state != "open":
         return
     review.state, review.ended_at, review.grading.leased_until = how, now(), None
-    drafts.close(db, actor, Review.id == review.id)
+    drafts.close(db, Review.id == review.id)
     if how != "graded":
         kind: EventKind = "review_skipped" if how == "skipped" else "review_released"
         record(db, actor, kind, review.study_id, review_id=review.id)

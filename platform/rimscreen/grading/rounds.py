@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session, aliased
 
 from rimscreen.accounts.events import Actor, record
 from rimscreen.core.database import now
-from rimscreen.grading import referrals
+from rimscreen.grading import drafts, referrals
 from rimscreen.grading.closing import close_by_model
 from rimscreen.grading.evidence import Evidence, evidence_of_each
 from rimscreen.grading.protocols import Rules, rules_in_force
@@ -90,6 +90,7 @@ def end_waiting(db: Session, study_ids: list[int]) -> list[Grading]:
     gradings = list(db.scalars(sa.select(Grading).where(Grading.study_id.in_(study_ids), Grading.waits)))
     for grading in gradings:
         grading.stage, grading.waits, grading.leased_until = "stale", False, None
+    drafts.close(db, Review.study_id.in_(study_ids))
     held = sa.update(Review).where(Review.study_id.in_(study_ids), Review.state == "open")
     db.execute(held.values(state="stale", ended_at=now()))
     return gradings

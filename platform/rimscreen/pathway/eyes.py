@@ -7,8 +7,9 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.grading import drafts, leases
-from rimscreen.grading.concerns import DraftEntry, hand_over
+from rimscreen.grading.concerns import hand_over
 from rimscreen.grading.corrections import placement_in
+from rimscreen.grading.entries import DraftEntry
 from rimscreen.pathway.placing import place, refresh
 from rimscreen.records.tables.grading import Grading, Review
 from rimscreen.records.tables.studies import Study

@@ -153,7 +153,10 @@ def measured(
 def kept_corrections(corrections: Iterable[Correction], photograph_id: int) -> list[Correction]:
     """Each grader's latest, unless it went back to the model's. The last of them counts."""
     latest = {one.grader_id: one for one in corrections if one.photograph_id == photograph_id}
-    return sorted((one for one in latest.values() if one.turned or one.outlines), key=lambda one: one.id)
+    return sorted(
+        (one for one in latest.values() if one.turned or one.outlines or one.overrules),
+        key=lambda one: one.id,
+    )
 
 
 def _concern(one: Measured) -> tuple[bool, float, float]:

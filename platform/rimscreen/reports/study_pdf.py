@@ -10,7 +10,7 @@ from rimscreen.reports import study_pictures
 from rimscreen.reports.printing import print_pdf, typed
 from rimscreen.views import grading_words as words
 from rimscreen.views.charts import sectors, upright
-from rimscreen.views.grades import GradeView
+from rimscreen.views.grades import FlagView, GradeView
 from rimscreen.views.headlines import headline_of
 from rimscreen.views.photographs import PhotographView
 from rimscreen.views.studies import StudyView
@@ -153,16 +153,29 @@ def _measurements(photograph: PhotographView, photographs: int) -> dict[str, str
     return facts | ({"Photograph": ", ".join(about)} if about else {})
 
 
+def _found(flag: FlagView) -> str:
+    """What an entry held that is in no grade."""
+    found = ["Urgent"] * ("urgent" in flag.causes)
+    for one in flag.eyes:
+        seen = ["refer"] * (one.grade == "refer") + [words.FINDINGS[finding] for finding in one.findings]
+        found += [f"{EYES[one.eye].capitalize()} eye: {'; '.join(seen)}"] * bool(seen)
+    return ". ".join([*found, *filter(None, [flag.note])])
+
+
 def _notes(study: StudyView, grades: list[GradeView]) -> list[str]:
+    written = [
+        (f"{'Amended' if grade.stage == 'amendment' else 'Note'} by {typed(grade.grader)}", grade.note)
+        for grade in reversed(_heeded(study, grades))
+    ]
+    written += [(f"Flagged by {typed(flag.grader)}", _found(flag)) for flag in study.flags[::-1] if flag.late]
     notes, room = [], LONGEST_NOTES
-    for grade in reversed(_heeded(study, grades)):
-        if grade.note:
-            written = "Amended" if grade.stage == "amendment" else "Note"
-            notes.append(f"{written} by {typed(grade.grader)}: {_cut(grade.note, room)}")
-            room -= len(grade.note)
-        if room < 0:
-            break
-    notes += [f"A senior settled a flag: {_cut(flag.action)}" for flag in study.flags[-3:] if flag.action]
+    for whose, note in written:
+        if note and room >= 0:
+            notes.append(f"{whose}: {_cut(note, room)}")
+            room -= len(whose) + len(note)
+    for flag in study.flags[-3:]:
+        if flag.action:
+            notes.append(f"Flag settled by {typed(flag.settled_by or 'a senior')}: {_cut(flag.action)}")
     if study.masked and any(one.status == "scored" for side in study.eyes.values() for one in side):
         notes.append(MASKED)
     if study.unknown_eye:

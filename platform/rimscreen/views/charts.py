@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rimscreen.records.outlines import turn
-from rimscreen.views.grades import CorrectionView
 from rimscreen.views.photographs import PhotographView
 from rimscreen.views.studies import StudyView
-from rimscreen_models.results import DIRECTIONS, Assessment, Eye, Outlines, Point, Profile, Range
+from rimscreen_models.results import DIRECTIONS, Eye, Outlines, Point, Profile, Range
 
 STEP = DIRECTIONS[1]
 NOTABLE_ASYMMETRY = 0.2  # of vCDR
@@ -38,18 +37,8 @@ def sectors(directions: Iterable[int]) -> str:
     return "In every sector" if len(names) == len(SECTORS) else ", ".join(names).capitalize() or "None"
 
 
-def own_correction(photograph: PhotographView) -> CorrectionView | None:
-    return next((correction for correction in photograph.corrections if correction.own), None)
-
-
-def as_corrected(photograph: PhotographView) -> Assessment | None:
-    """In the workstation, where a grader works on their own outlines."""
-    correction = own_correction(photograph)
-    return correction.assessment if correction else photograph.assessment
-
-
 def leading_profiles(study: StudyView) -> dict[Eye, Profile]:
-    leads = {eye: as_corrected(photographs[0]) for eye, photographs in study.decided.items() if photographs}
+    leads = {eye: photographs[0].figures for eye, photographs in study.decided.items() if photographs}
     return {eye: assessment.profile for eye, assessment in leads.items() if assessment}
 
 
@@ -61,14 +50,15 @@ def factor(log_ratio: float) -> str:
 
 def drawing(photograph: PhotographView) -> dict[str, object]:
     """What the workstation's script draws on a photograph."""
-    own, assessment = own_correction(photograph), as_corrected(photograph)
-    others = [one.outlines for one in photograph.corrections if one.outlines and not one.own]
-    redrawn = own and own.outlines
+    # An arbitrator starts from the correction that counts, as the result will. A masked one still turns it.
+    fix, assessment = next((one for one in photograph.corrections if one.counts), None), photograph.figures
+    others = [one.outlines for one in photograph.corrections if one.outlines and one is not fix]
+    redrawn = fix and fix.outlines
     outlines = redrawn or photograph.outlines
     beside = [photograph.outlines, *others] if redrawn else others
     return {
         "size": photograph.width and (photograph.width, photograph.height),
-        "turned": bool(own and own.turned),
+        "turned": bool(fix and fix.turned),
         "redrawn": bool(redrawn),
         "outlines": outlines.model_dump() if outlines else None,
         "beside": [one.model_dump() for one in beside if one],

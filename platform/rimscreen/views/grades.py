@@ -1,14 +1,17 @@
 """The graders' work as the API and pages show it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from rimscreen.records.tables.decisions import Basis
 from rimscreen.records.tables.grading import Cause, Finding, Grade, Reason, Verdict
 from rimscreen.records.tables.studies import Outcome
 from rimscreen_models.results import Assessment, Eye, Outlines
+
+Name = Annotated[str, BeforeValidator(lambda user: getattr(user, "name", user))]
 
 
 class EyeGradeView(BaseModel):
@@ -40,18 +43,31 @@ class DecisionView(BaseModel, from_attributes=True):
     basis: Basis
 
 
+class FlagEyeView(BaseModel, from_attributes=True):
+    eye: Eye
+    grade: Verdict | None = Field(validation_alias=AliasChoices("grade", "verdict"))
+    reason: Reason | None
+    findings: list[Finding]
+    photograph_ids: list[int] = Field(description="Those that the grader saw as this eye.")
+
+
 class FlagView(BaseModel, from_attributes=True):
     id: int
     study_id: int
     created_at: datetime
     causes: list[Cause]
+    grader: Name
+    late: bool = Field(description="The entry did not become a grade.")
+    eyes: list[FlagEyeView]
     note: str | None
     settled_at: datetime | None
+    settled_by: Name | None
     action: str | None
 
 
 class CorrectionView(BaseModel):
     own: bool
+    grader: SkipJsonSchema[str] = Field("", exclude=True)
     counts: bool = Field(description="The photograph's figures are this correction's.")
     turned: bool
     outlines: Outlines | None = Field(None, description="In photograph coordinates, unturned.")

@@ -2,6 +2,7 @@
 
 from rimscreen.records.tables.decisions import Basis, ReferralReason
 from rimscreen.records.tables.grading import Cause, Finding, ProtocolName, Reason, Verdict
+from rimscreen_models.results import BAND_NAMES, Assessment
 
 VERDICTS: dict[Verdict, str] = {
     "no_refer": "No refer",
@@ -68,3 +69,20 @@ PROTOCOLS: dict[ProtocolName, tuple[str, str]] = {
         "The others get double grading.",
     ),
 }
+
+
+def suggestion(assessment: Assessment) -> tuple[str, str]:
+    """A badge's tone and words. Some models have no bands."""
+    if assessment.band:
+        return {"low": "good", "borderline": "warn", "high": "bad"}[assessment.band], BAND_NAMES[
+            assessment.band
+        ]
+    return (
+        ("bad", "Suggests referral") if assessment.suggestion == "refer" else ("good", "Suggests no referral")
+    )
+
+
+def corrected(outlines: object, turned: bool) -> str:
+    """What a grader did to a photograph."""
+    done = ["redrew the outlines"] * bool(outlines) + ["marked the picture upside down"] * turned
+    return " and ".join(done) or "went back to the model's reading"

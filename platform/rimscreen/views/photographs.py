@@ -101,7 +101,12 @@ def present_corrections(
         kept.insert(0, measured.correction)
     for correction in kept:
         counts = correction is measured.correction
-        view = CorrectionView(own=correction.grader_id == user.id, counts=counts, turned=correction.turned)
+        view = CorrectionView(
+            own=correction.grader_id == user.id,
+            grader=correction.grader.name,
+            counts=counts,
+            turned=correction.turned,
+        )
         if scores:
             drawn = measured if counts else replace(measured, correction=correction, pinned=None)
             view.outlines, view.assessment = drawn.outlines, drawn.assessment

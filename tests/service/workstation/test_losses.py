@@ -7,8 +7,7 @@ from playwright.sync_api import expect
 
 from rimscreen.accounts.tables import Token
 from rimscreen.core.database import now
-from rimscreen.records.tables.entries import Draft, FlagEye
-from rimscreen.records.tables.grading import Correction, Flag, Grade, Grading, Review
+from rimscreen.records.tables.grading import Correction, Draft, Flag, FlagEye, Grade, Grading, Review
 from tests.service.clinic import embedded
 from tests.service.grading import grade, set_rules
 from tests.service.photographs import fundus

@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint, false, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import User
@@ -113,6 +113,17 @@ class Review(Table):
         return self.model_first or self.impression is not None or self.state == "graded"
 
 
+class Draft(Table):
+    """What is entered so far in an open review. It is deleted when the review ends."""
+
+    __tablename__ = "drafts"
+
+    review_id: Mapped[int] = mapped_column(ForeignKey("reviews.id"), unique=True)
+    entry: Mapped[dict[str, Any]]
+
+    review: Mapped[Review] = relationship()
+
+
 class EyeGrade(Table):
     """Every grade has two: an eye with no photograph is ungradable, for the reason `missing`."""
 
@@ -154,6 +165,20 @@ class Grade(Table):
         return {one.eye: one.verdict for one in self.eyes}
 
 
+class FlagEye(Table):
+    """What the grader had entered for one eye when they raised a flag."""
+
+    __tablename__ = "flag_eyes"
+    __table_args__ = (UniqueConstraint("flag_id", "eye"),)
+
+    flag_id: Mapped[int] = mapped_column(ForeignKey("flags.id"))
+    eye: Mapped[Eye]
+    verdict: Mapped[Verdict | None]
+    reason: Mapped[Reason | None]
+    findings: Mapped[list[Finding]] = mapped_column(JSON)
+    photograph_ids: Mapped[list[int]]  # those that they saw as this eye, which may have changed eye since
+
+
 class Flag(Table):
     """Something that a senior must see, whatever the grade."""
 
@@ -167,6 +192,11 @@ class Flag(Table):
     settled_at: Mapped[datetime | None] = mapped_column(index=True)
     settled_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     action: Mapped[str | None]  # what the senior did
+    late: Mapped[bool] = mapped_column(default=False, server_default=false())  # its entry is in no grade
+
+    eyes: Mapped[list[FlagEye]] = relationship(lazy="selectin", order_by=FlagEye.id)
+    grader: Mapped[User] = relationship(secondary="reviews", viewonly=True, lazy="selectin")
+    settled_by: Mapped[User | None] = relationship(lazy="selectin")
 
 
 class Correction(Table):
@@ -183,6 +213,10 @@ class Correction(Table):
     outlines: Mapped[dict[str, Any] | None]  # in photograph coordinates, unturned; none keeps the model's
     vcdr: Mapped[float | None]
     suggestion: Mapped[Literal["refer", "no_refer"] | None]
+    # An arbitrator's counts even if it goes back to the model's, since it sets the graders' aside.
+    overrules: Mapped[bool] = mapped_column(default=False, server_default=false())
+
+    grader: Mapped[User] = relationship(lazy="selectin")
 
 
 class ScoreSighting(Table):

@@ -9,8 +9,7 @@ from rimscreen.accounts.permissions import may_grade
 from rimscreen.core.database import MAX_ID
 from rimscreen.core.entry import Entry
 from rimscreen.grading import corrections, grades, leases
-from rimscreen.grading.concerns import DraftEntry
-from rimscreen.grading.entries import GradeEntry, Impression
+from rimscreen.grading.entries import DraftEntry, GradeEntry, Impression
 from rimscreen.pathway import eyes
 from rimscreen.records.tables.grading import Review
 from rimscreen.views import shown

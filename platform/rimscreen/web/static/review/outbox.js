@@ -3,8 +3,8 @@ import { call, pause } from "../api.js";
 
 const byId = (id) => document.getElementById(id);
 const { root, user } = byId("station").dataset;
-const EVERYONES = "rimscreen:unsent:";
-const OWN = `${EVERYONES}${user}:`;
+const EVERYONES = "rimscreen:";
+const OWN = `${EVERYONES}unsent:${user}:`;
 const KEPT_FOR = 30 * 24 * 3600 * 1000; // clinics share computers
 
 export const unique = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
