@@ -50,7 +50,7 @@ class Worker:
         """Until no job waits, the time is up, or a service is out. Raises `Unfit`."""
         database, deadline = self.programme.database, time.monotonic() + jobs.SECONDS_PER_TURN
         while time.monotonic() < deadline and not self.stopping():
-            with database.write() as db:
+            with database.write(bulk=True) as db:
                 claimed = analysis_jobs.claim(db, self.sizes.claim)
             if not claimed:
                 return

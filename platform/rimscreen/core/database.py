@@ -1,7 +1,7 @@
 """Connections, transactions and column types that behave alike on SQLite and PostgreSQL."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from sqlite3 import Connection as SQLiteConnection
 from typing import Any, ClassVar, Literal, TypeVar
@@ -11,7 +11,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.settings import Settings
-from rimscreen.core.turns import next_in_line
+from rimscreen.core.turns import next_in_line, only_bulk_writer
 
 MAX_ID = 2**31 - 1
 SECONDS_A_WRITER_MAY_IDLE = 30
@@ -122,14 +122,20 @@ class Database:
         return Session(self.engine, autoflush=False)
 
     @contextmanager
-    def write(self, *, alone: bool = False) -> Iterator[Session]:
+    def write(self, *, alone: bool = False, bulk: bool = False) -> Iterator[Session]:
         """One transaction. Keep it short and never nest it: on SQLite it shuts out all other writers.
 
         With `alone` it does so on PostgreSQL too: any other has either ended before it, or begins after it.
+        A `bulk` one is one of many, as in an upload, and on SQLite it lets others go first.
         """
         writer = self.writer.execution_options(alone=True) if alone else self.writer
         kinds: set[str] = set()
-        with Session(writer, expire_on_commit=False, info={"wake": kinds}) as db, db.begin():
+        queues = bulk and self.engine.dialect.name == "sqlite"
+        with (
+            only_bulk_writer(str(self.engine.url.database)) if queues else nullcontext(),
+            Session(writer, expire_on_commit=False, info={"wake": kinds}) as db,
+            db.begin(),
+        ):
             yield db
         for kind in kinds:
             self.wake(kind)

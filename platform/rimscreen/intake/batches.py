@@ -116,7 +116,7 @@ def _release(database: Database, actor: Actor, batch_id: int) -> None:
     """In short transactions, so that a large batch shuts nobody out."""
     deadline = time.monotonic() + SECONDS_OF_RELEASING
     while time.monotonic() < deadline:
-        with database.write() as db:
+        with database.write(bulk=True) as db:
             (batch,) = lock(db, Batch, Batch.id == batch_id)
             if batch.released_to is None:
                 return

@@ -23,7 +23,7 @@ def save_readings(programme: Programme, readings: Mapping[analysis_jobs.Claimed,
     """Those of one claim, in one transaction and a fixed number of queries."""
     by_job = {claimed.job_id: reading for claimed, reading in readings.items()}
     keep_version(programme)
-    with programme.database.write() as db:
+    with programme.database.write(bulk=True) as db:
         held = jobs.hold(db, AnalysisJob, *readings)
         photograph_ids = [job.photograph_id for job in held]
         placements = analysis_jobs.lock_studies_of(db, photograph_ids)

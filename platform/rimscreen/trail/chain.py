@@ -25,7 +25,7 @@ def seal(programme: Programme, seconds: float = float("inf")) -> Head:
         kept = _store_tip(programme, None)
     sealed = EVENTS_A_TURN
     while sealed == EVENTS_A_TURN:
-        with programme.database.write() as db:
+        with programme.database.write(bulk=True) as db:
             sealed = _extend(db)
         if time.monotonic() > stop_at:
             break
