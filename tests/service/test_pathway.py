@@ -1,4 +1,5 @@
 import random
+from datetime import date
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,6 @@ from rimscreen.grading.entries import EyeEntry, both_eyes, outcome_of
 from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.grading import Correction, Flag, Grade, Grading
 from rimscreen.records.tables.studies import Study
-from rimscreen.settling.grading_erasure import erase
 from tests.service.clinic import embedded
 from tests.service.grading import (
     Team,
@@ -241,14 +241,13 @@ def test_the_settings_page_changes_the_protocol_of_ungraded_studies(clinic, team
 
 
 def test_erasure_wipes_text_and_outlines_and_keeps_the_counts(clinic, team):
-    add_study(clinic)
+    add_study(clinic, patient="7", visit_date=date(2024, 3, 1))
     review = take(team.first)
     post(team.first, review, "impression", eyes=eyes())
     post(team.first, review, "corrections", photograph_id=1, outlines={"disc": circle(50), "cup": circle(30)})
     grade(team.first, "refer", note="A name")
 
-    with clinic.database.write() as db:
-        erase(db, [1])
+    clinic.user("admin", name="eraser").post("patients/1/erase", patient_id="7")
 
     assert [(one.note, one.outcome) for one in clinic.rows(Grade)] == [(None, "refer")]
     assert (

@@ -1,24 +1,15 @@
 """Settling, moving, merging, undoing and erasing; search; and the patient's page."""
 
-import hashlib
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
-import sqlalchemy as sa
-from pydicom import uid
 
 from rimscreen.audit.tables import Event
-from rimscreen.core.database import now
-from rimscreen.core.keys import original_key, picture_key
-from rimscreen.core.problems import NotFound
-from rimscreen.records.tables.changes import Disposal
 from rimscreen.records.tables.grading import Grading
 from rimscreen.records.tables.studies import Study
-from rimscreen.serving.parts import sweep
-from rimscreen.tables import metadata
 from tests.service.clinic import embedded
-from tests.service.grading import Team, add_study, grade, set_rules, take
-from tests.service.photographs import dicom, fundus, zipped
+from tests.service.grading import Team, add_study, grade, set_rules
+from tests.service.photographs import dicom, fundus
 
 DAY = "2024-03-01"
 MARCH, JUNE = date(2024, 3, 1), date(2024, 6, 1)
@@ -173,70 +164,6 @@ def test_two_patients_are_merged_and_parted_again(clinic, admin, manager):
         ("007", 3): ([4], None),
         ("007", 6): ([6], None),
     }
-
-
-def test_an_erased_patient_leaves_counts_but_no_name_or_picture(clinic, admin, manager):
-    named = {"PatientID": "Quill7", "PatientName": "Quill", "PatientBirthDate": "19500607"}
-    own, shared = dicom("R", **named), fundus("L")
-    listed = ["Quill_L.jpg", "Quill.txt", "Quill.oct", "Quill-lost.jpg"]
-    files = {
-        "manifest.csv": "file,patient_id,date,name\n"
-        + "".join(f"{name},Quill7,{DAY},Quill\n" for name in listed),
-        "Quill.dcm": own,
-        "Quill_L.jpg": shared,
-        "Quill.txt": b"words",
-        "Quill.oct": dicom(SOPClassUID=uid.OphthalmicTomographyImageStorage),
-        "Quill-both.dcm": dicom(ImageLaterality="B", **named),
-        "quill_2024.zip": zipped({".DS_Store": b"x"}),
-        "other.dcm": dicom(PatientID="8"),
-    }
-    admin.upload(files)
-    admin.upload({"Quill.dcm": own}, patient_id="Quill7", visit_date=DAY)
-    clinic.user("uploader", "north").upload({"a.jpg": shared})
-    set_rules(clinic, name="single")
-    clinic.analyse()
-    grader = clinic.user("grader")
-    while (review := take(grader))["study_id"] != 1:
-        grader.post(f"reviews/{review['id']}/skip")
-    grade(grader, "refer", note="Quill has a naevus")
-    admin.post("photographs/1/mistakes", kind="eye", note="Quill")
-
-    def erase(person=admin, typed="Quill7"):
-        return person.api("POST", "patients/1/erase", json={"patient_id": typed}).status_code
-
-    assert (erase(manager), erase(typed="8"), erase()) == (403, 400, 409)
-    admin.post(f"held/{held_id(admin)}/discard")
-
-    def counted():
-        report = admin.get("reports/programme")
-        return [report[key] for key in ("photographs", "analyses", "studies", "outcomes")], admin.get(
-            "batches/1"
-        )
-
-    counts = counted()
-    events = [(event.id, event.kind, event.details) for event in clinic.rows(Event)]
-
-    assert erase() == 204
-
-    assert [(event.id, event.kind, event.details) for event in clinic.rows(Event)][:-1] == events
-    assert counted() == counts
-    with clinic.database.read() as db:
-        everything = str([db.execute(sa.select(table)).all() for table in metadata.sorted_tables])
-    assert ("quill" in everything.lower(), "(1950, 6, 7)" in everything) == (False, False)
-    objects = clinic.programme.objects
-    digests = [hashlib.sha256(data).hexdigest() for data in (own, b"words", files["Quill-both.dcm"])]
-    for key in (*map(original_key, digests), *(picture_key(digests[0], size) for size in ("full", "view"))):
-        with pytest.raises(NotFound):
-            objects.get(key)
-    assert objects.get(original_key(hashlib.sha256(shared).hexdigest())) == shared
-    for path in ("/studies/1", "/patients/1", "/photographs/1/view.jpg", "/photographs/2/view.jpg"):
-        assert admin.browser.get(path).status_code == 404
-    assert "(erased)" in admin.page("/batches/1")
-    assert admin.api("POST", "changes/1/undo").status_code == 409
-
-    clinic.set(Disposal, created_at=now() - timedelta(minutes=6))
-    sweep(clinic.programme)
-    assert not clinic.rows(Disposal)
 
 
 def test_search(clinic, admin):

@@ -42,7 +42,7 @@ def rename_site(db: Session, actor: Actor, site_id: int, name: str, seen: Facts 
         raise NotFound("There is no such site.")
     require_unchanged(seen, site_facts(site))
     if (name := _free_site_name(db, name, site)) != site.name:
-        record(db, actor, "site_renamed", site_id=site.id, old_name=site.name, new_name=name)  # type: ignore[arg-type]
+        record(db, actor, "site_renamed", site_id=site.id, old_name=site.name, new_name=name)
         site.name = name
     return site
 

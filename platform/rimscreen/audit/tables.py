@@ -15,6 +15,7 @@ EventKind = Literal[
     "password_set",
     "site_added",
     "site_renamed",
+    "site_renamed",
     "token_added",
     "tokens_revoked",
     "user_added",
@@ -37,6 +38,8 @@ EventKind = Literal[
     # intake
     "batch_closed",
     "batch_opened",
+    "file_deleted",
+    "file_expired",
     "file_received",
     "receipt_viewed",
     "batch_cancelled",

@@ -20,7 +20,6 @@ from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.records.twins import One, Other, undecided
 from rimscreen.settling import queries as settling
-from rimscreen.settling.erasure import ERASED
 
 Rows = sa.Select[*tuple[Any, ...]]
 Column = sa.SQLColumnExpression[Any]
@@ -91,7 +90,7 @@ def without_file(db: Session, user: User) -> Rows:
         .join(Batch, Batch.id == row.batch_id)
         .outerjoin(Line, Line.id == row.line_id)
         .where(row.id.in_(sa.select(ids.subquery())), at_sites_of(user, row.site_id))
-        .where(Batch.closed_at.is_not(None), row.file != ERASED, ~made_good)
+        .where(Batch.closed_at.is_not(None), ~row.erased, ~made_good)
     )
     why = sa.func.coalesce(Line.reason, "No file came for it.")
     said = {"file": row.file, "patient_id": row.patient_identifier, "detail": why}
@@ -102,7 +101,7 @@ def refused(db: Session, user: User) -> Rows:
     """But for those that a manager discarded, and those that a manifest's row stands for."""
     return _lines(
         sa.select(Line)
-        .where(Line.status == "refused", Line.held.is_(None), Line.file != ERASED)
+        .where(Line.status == "refused", Line.held.is_(None), ~Line.erased)
         .where(at_sites_of(user, Line.site_id), ~sa.exists().where(ManifestRow.line_id == Line.id))
         .where(~_photographed_elsewhere(Line, Photograph.created_at > Line.created_at))
     )

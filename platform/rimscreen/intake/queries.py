@@ -63,7 +63,7 @@ def photographs_of(user: User, batch: Batch) -> sa.Select[int | None]:
 def rows_without_files(user: User, batch: Batch) -> sa.Select[ManifestRow]:
     return (
         sa.select(ManifestRow)
-        .filter_by(batch_id=batch.id, line_id=None)
+        .filter_by(batch_id=batch.id, line_id=None, erased=False)
         .where(at_sites_of(user, ManifestRow.site_id))
     )
 

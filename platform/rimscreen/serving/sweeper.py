@@ -13,13 +13,15 @@ from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.programme import Programme
 from rimscreen.grading import closing
-from rimscreen.intake import held_pictures
+from rimscreen.intake import held_pictures, tags
 from rimscreen.intake.batches import sweep_batches
 from rimscreen.operations import clock
 from rimscreen.pathway import analysis_jobs
 from rimscreen.records.models import keep_version
 from rimscreen.reports import exports
-from rimscreen.settling.erasure import dispose
+from rimscreen.serving import orphans
+from rimscreen.settling import joining
+from rimscreen.settling.disposal import dispose
 
 SECONDS_BETWEEN_SWEEPS = 3
 SECONDS_FOR_A_STEP = 1  # then the next starts beside it
@@ -39,6 +41,9 @@ def steps() -> list[Step]:
         lambda programme: programme.broker.tidy(),
         lambda programme: programme.objects.tidy(),
         dispose,
+        orphans.sweep,
+        joining.sweep,
+        tags.sweep,
         keep_version,
         lambda programme: closing.sweep(programme.database),
         submissions.sweep,

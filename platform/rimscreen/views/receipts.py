@@ -50,6 +50,7 @@ class LineView(BaseModel):
     status: LineStatus
     reason: str | None
     waits: bool = Field(description="It is held, or repeats a file that is.")
+    erased: bool = Field(description="Its patient was erased, or it was deleted. Its name is not kept.")
     patient_id: str | None = Field(None, description="Whose study it is in; else whom it was said to show.")
     visit_date: date | None = None
     photograph: PhotographView | None = Field(None, description="For a duplicate, the original.")
@@ -134,6 +135,7 @@ def present_line(line: Line) -> LineView:
         status=line.status,
         reason=line.reason,
         waits=line.status == "held" or line.reason == STILL_HELD,
+        erased=line.erased,
         patient_id=line.patient_identifier,
     )
 

@@ -16,6 +16,7 @@ import rimscreen.web.operations.api
 import rimscreen.web.operations.pages
 import rimscreen.web.operations.probe_pages
 import rimscreen.web.patients.api
+import rimscreen.web.patients.erasure_api
 import rimscreen.web.patients.pages
 import rimscreen.web.patients.register_api
 import rimscreen.web.patients.register_pages
@@ -62,6 +63,7 @@ API = [
     rimscreen.web.operations.api.blueprint,
     rimscreen.web.patients.api.blueprint,
     rimscreen.web.patients.register_api.blueprint,
+    rimscreen.web.patients.erasure_api.blueprint,
     rimscreen.web.patients.settle_api.blueprint,
     rimscreen.web.reports.api.blueprint,
     rimscreen.web.reports.export_api.blueprint,

@@ -1,5 +1,6 @@
 """The clinical tables. They refer to each other by name, so they are loaded together."""
 
+import rimscreen.records.erased  # noqa: F401  # it guards every write to them
 from rimscreen.records.tables import (
     analyses,
     changes,

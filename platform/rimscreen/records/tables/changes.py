@@ -48,8 +48,10 @@ class Mistake(Table):
 
 
 class Disposal(Table):
-    """An erased patient's object, until it has surely gone from the store."""
+    """An uploaded file that is to leave the store, unless by then something refers to its bytes."""
 
     __tablename__ = "disposals"
 
-    sha256: Mapped[str]
+    sha256: Mapped[str] = mapped_column(index=True)
+    due_at: Mapped[datetime] = mapped_column(index=True)
+    deleted: Mapped[bool] = mapped_column(default=False)

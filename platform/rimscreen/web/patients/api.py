@@ -3,17 +3,14 @@ from datetime import date
 from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
-from rimscreen.accounts.permissions import may_administer, may_read_batches, may_read_studies
-from rimscreen.accounts.submissions import forget_answers
+from rimscreen.accounts.permissions import may_read_batches, may_read_studies
 from rimscreen.core.entry import Entry
-from rimscreen.core.problems import Problem
-from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
 from rimscreen.pathway import mistakes
 from rimscreen.records import register, studies
 from rimscreen.records.tables.changes import MistakeKind
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Study
-from rimscreen.settling import erasure, queries
+from rimscreen.settling import queries
 from rimscreen.views.studies import PatientView, StudyView, present_study
 from rimscreen.web import current
 from rimscreen.web.access import requires
@@ -26,10 +23,6 @@ class PatientRecord(BaseModel):
     patient: PatientView
     site: str
     studies: list[StudyView] = Field(description="Oldest first.")
-
-
-class Erasure(Entry):
-    patient_id: str = Field(max_length=MAX_IDENTIFIER_LENGTH, description="Their own id, to confirm.")
 
 
 class AbsentEye(Entry):
@@ -52,16 +45,6 @@ def view_patient(number: int) -> PatientRecord:
     return PatientRecord(patient=PatientView.model_validate(patient), site=patient.site.name, studies=views)
 
 
-def erase(number: int, confirmation: Erasure) -> None:
-    with current.transaction() as db:
-        patient = queries.get(db, current.user(), Patient, number)
-        if confirmation.patient_id != patient.identifier:
-            raise Problem("That is not this patient's id. Nothing was erased.")
-        erasure.erase_patient(db, current.user(), patient)
-        forget_answers(db)
-    erasure.dispose(current.programme(), at_once=True)
-
-
 def report(photograph_id: int, new: NewMistake) -> None:
     with current.transaction() as db:
         photograph = studies.get_photograph(db, current.user(), photograph_id)
@@ -74,16 +57,6 @@ def report(photograph_id: int, new: NewMistake) -> None:
 def get_patient(number: int) -> PatientRecord:
     """Get a patient with all their visits. The number is a study's `patient.id`."""
     return view_patient(number)
-
-
-@blueprint.post("/patients/<id:number>/erase")
-@blueprint.input(Erasure, arg_name="confirmation")
-@blueprint.output({}, status_code=204)
-@requires(may_administer)
-def erase_patient(number: int, confirmation: Erasure) -> str:
-    """Erase a patient's photographs and identifiers. This cannot be undone."""
-    erase(number, confirmation)
-    return ""
 
 
 @blueprint.post("/studies/<id:study_id>/absent-eye")

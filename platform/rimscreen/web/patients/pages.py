@@ -2,12 +2,19 @@ from apiflask import APIBlueprint
 from flask import redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from rimscreen.accounts.permissions import may_administer, may_read_batches, may_read_studies
+from rimscreen.accounts.permissions import (
+    may_administer,
+    may_read_batches,
+    may_read_studies,
+    may_settle_identities,
+)
 from rimscreen.pathway import mistakes
+from rimscreen.settling import erasure, strays
 from rimscreen.views.trends import trends_of
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
 from rimscreen.web.patients import api
+from rimscreen.web.patients.erasure_api import Erasure, UnregisteredErasure
 
 blueprint = forms.answering(APIBlueprint("patients", __name__, enable_openapi=False))
 blueprint.add_app_template_global(mistakes.absence_facts)
@@ -25,8 +32,23 @@ def show(number: int) -> ResponseReturnValue:
 @blueprint.post("/patients/<id:number>/erase")
 @requires(may_administer)
 def erase(number: int) -> ResponseReturnValue:
-    api.erase(number, forms.read(api.Erasure))
+    erasure.erase_patient(current.programme(), current.user(), number, forms.read(Erasure).patient_id)
     return forms.done("The patient is erased.", url_for("studies.index"))
+
+
+@blueprint.post("/patients/erase")
+@requires(may_administer)
+def erase_unregistered() -> ResponseReturnValue:
+    who = forms.read(UnregisteredErasure)
+    erasure.erase_unregistered(current.programme(), current.user(), who.site, who.patient_id)
+    return forms.done("The patient is erased.", url_for("studies.index"))
+
+
+@blueprint.post("/lines/<id:line_id>/delete")
+@requires(may_settle_identities)
+def delete_file(line_id: int) -> ResponseReturnValue:
+    strays.delete_file(current.programme(), current.user(), line_id)
+    return forms.done("The file is deleted.")
 
 
 @blueprint.post("/studies/<id:study_id>/absent-eye")

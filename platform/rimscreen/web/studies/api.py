@@ -1,5 +1,5 @@
 from apiflask import APIBlueprint
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.core.paging import page_of
@@ -7,6 +7,7 @@ from rimscreen.records import studies as queries
 from rimscreen.records.search import Filters, Search, conditions
 from rimscreen.records.tables.studies import StudyState
 from rimscreen.views.studies import StudyView, present_study
+from rimscreen.views.unphotographed import Unphotographed, search_unphotographed
 from rimscreen.web import current
 from rimscreen.web.access import requires
 
@@ -16,6 +17,7 @@ blueprint = APIBlueprint("studies_api", __name__, tag="Studies")
 class StudyList(BaseModel):
     studies: list[StudyView]
     next: int | None
+    unphotographed: list[Unphotographed] = Field([], description="Patients who fit, but have no photograph.")
 
 
 class StudyProgress(BaseModel):
@@ -25,12 +27,18 @@ class StudyProgress(BaseModel):
 
 
 def view_studies(search: Search) -> StudyList:
-    by_patient = bool((search.patient or "").strip())
-    query = queries.studies_of(current.user(), elsewhere=by_patient).where(*conditions(search))
+    patient = (search.patient or "").strip()
+    query = queries.studies_of(current.user(), elsewhere=bool(patient)).where(*conditions(search))
     page = page_of(current.reader(), query, search, newest_first=True)
-    current.record_view("studies_listed", study_ids=[study.id for study in page.rows])
+    others = (
+        search_unphotographed(current.reader(), current.user(), patient)
+        if patient and not search.after
+        else []
+    )
+    also = {"patient_ids": ids} if (ids := [one.id for one in others if one.id]) else {}
+    current.record_view("studies_listed", None, study_ids=[study.id for study in page.rows], **also)
     views = [present_study(None, current.user(), study, "listed") for study in page.rows]
-    return StudyList(studies=views, next=page.next)
+    return StudyList(studies=views, next=page.next, unphotographed=others)
 
 
 def view_study(study_id: int) -> StudyView:

@@ -1,0 +1,85 @@
+"""What erasure does with each column of text, JSON or bytes. A test fails on one that is not named here.
+
+A column whose type is a `Literal` holds only codes, and needs no entry.
+"""
+
+# Emptied for an erased patient, and refused afterwards.
+WIPED: dict[str, tuple[str, ...]] = {
+    "batches": ("patient_identifier", "patient_key", "pattern"),
+    "changes": ("held_for",),
+    "corrections": ("outlines",),
+    "flags": ("note", "action"),
+    "follow_up_steps": ("note",),
+    "follow_ups": ("destination",),
+    "grades": ("note",),
+    "jobs": ("reason", "token"),
+    "manifest_rows": (
+        *("file", "base_name", "folder_name", "fault"),
+        *("patient_identifier", "patient_key", "patient_name", "birth_date"),
+    ),
+    "mistakes": ("note",),
+    "patients": (
+        "identifier",
+        "key",
+        "issuer",
+        "name",
+        "name_components",
+        "folded_name",
+        "birth_date",
+        "sex",
+    ),
+    "photographs": (
+        "sha256",
+        "sop_instance_uid",
+        "series_instance_uid",
+        "study_instance_uid",
+        "accession_number",
+    ),
+    "receipt_lines": (
+        *("file", "key", "reason", "sha256", "fingerprint", "held"),
+        *("patient_identifier", "patient_key", "issuer"),
+    ),
+}
+
+# Whole rows or values that go in another way.
+DELETED: dict[str, tuple[str, ...]] = {
+    "disposals": ("sha256",),  # minutes after its object
+    "drafts": ("entry",),
+    "submissions": ("answer",),
+}
+
+# These cannot tell who a patient was.
+KEPT: dict[str, tuple[str, ...]] = {
+    # Measurements, grades and the numbers of rows.
+    "analyses": ("model", "reading", "assessment"),
+    "changes": ("details",),
+    "decisions": ("pins",),
+    "dismissals": ("list_name",),
+    "flag_eyes": ("photograph_ids",),
+    "grades": ("analysis_ids",),
+    "gradings": ("analysis_ids",),
+    "jobs": ("kind",),
+    "manifest_rows": ("camera",),
+    "photographs": ("camera", "refusal"),
+    "reviews": ("impression",),
+    "rounds": ("placement_ids",),
+    # The audit trail, which holds such numbers and never a name.
+    "events": ("actor", "details"),
+    "links": ("digest",),
+    "mentions": ("subject",),
+    "unsealed_events": ("digest",),
+    # Choices of sites, dates and models.
+    "exports": ("site_ids", "filters", "scope", "plan_key"),
+    "issued_reports": ("site_ids", "scope", "digests"),
+    "look_backs": ("model", "site_ids"),
+    "model_versions": ("name", "fitted"),
+    "rescores": ("model",),
+    # Staff and machines.
+    "login_attempts": ("name_digest", "address"),
+    "signing_keys": ("secret",),
+    "sites": ("name",),
+    "submissions": ("key",),
+    "tokens": ("digest",),
+    "users": ("name", "password_hash"),
+    "workers": ("key", "host", "device", "model", "fault"),
+}
