@@ -5,6 +5,7 @@ from rimscreen.accounts import logins
 from rimscreen.accounts.tables import LoginAttempt, Token, User
 from rimscreen.audit.tables import Event
 from rimscreen.core.database import now
+from tests.service.photographs import fundus
 
 PASSWORD = "a long password"
 
@@ -40,6 +41,15 @@ def test_the_first_run_link_makes_one_administrator(clinic):
 def test_the_first_run_asks_who_will_grade(clinic):
     clinic.visitor().submit(first_run_link(clinic), name="root", password=PASSWORD, protocol="single")
     assert clinic.user("manager").get("protocol")["name"] == "single"
+
+
+def test_the_first_run_asks_the_date_order(clinic):
+    link = first_run_link(clinic)
+    assert "01/02/2024" in clinic.visitor().page(link)
+    clinic.visitor().submit(link, name="root", password=PASSWORD, date_order="day_first")
+    uploader = clinic.user("uploader")
+    files = {"list.csv": b"file,patient_id,date\na.jpg,007,01/12/2024", "a.jpg": fundus()}
+    assert uploader.filed(uploader.upload(files))["a.jpg"][2] == "2024-12-01"
 
 
 def test_an_invited_user_sets_a_password_once_and_logs_in_and_out(clinic, admin):

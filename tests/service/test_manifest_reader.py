@@ -45,6 +45,7 @@ def read(data, order=None):
         CLEAN.replace("2024-03-01", "20240301").replace("2024-03-25", "3/25/2024 9:30 AM"),
         CLEAN.replace("2024-03-01", '"March 1st, 2024"').replace("2024-03-25", "2024-03-25T23:00:00"),
         CLEAN + CLEAN,
+        CLEAN.replace("2024-03-01", "45352").replace("2024-03-25", "45376.75").replace("007", "007\0"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.encode("cp1251"),
         CLEAN.replace("2024-03-01", "01-Mar-24").replace("2024-03-25", '"Monday, March 25, 2024"'),
@@ -100,7 +101,7 @@ def test_one_that_cannot_be_read_names_the_cause(saved, cause):
     [
         (",R,", ",both,", "neither right"),
         ("007", "1.23457E+11", "spreadsheet"),
-        ("2024-03-01", "45352", "not a date"),
+        ("2024-03-01", "40324", "not a date"),
         ("007", "12-Mar", "into a date"),
         ("007", "7" * 4000, "limit of 128"),
         ("2024-03-01", "2024-02-30", "not a date"),

@@ -251,7 +251,7 @@ def test_too_many_pixels_or_files_are_refused_with_no_worker(clinic, admin):
     assert "megapixels" in admin.send(batch_id, "a.png", file.getvalue()).json["reason"]
 
     clinic.set(Batch, received=limits.MAX_FILES - 2)
-    assert "limit" in admin.send(batch_id, "x.zip", zipped({"a": "a", "b": "b"})).json["reason"]
+    assert "limit" in admin.send(batch_id, "x.zip", zipped(dict.fromkeys("abc", "a"))).json["reason"]
     assert admin.send(batch_id, "a.jpg", fundus()).status_code == 201
     assert "150,000 files" in admin.send(batch_id, "b.jpg", fundus("R")).json["message"]
 

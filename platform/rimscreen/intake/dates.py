@@ -14,6 +14,7 @@ _IDLE = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|^(?:mon|tue|wed|thu|fri|sat|sun)[a
 _SERIAL = re.compile(r"\d{5}([.,]\d+)?")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 FIRST_VISIT = 1950  # so that a mistyped year is not taken for the last century's
+FIRST_SERIAL = 43_200  # a spreadsheet's number for a day in 2018; a lower one could be 4/03/24 run together
 OLDEST = 110
 
 
@@ -27,6 +28,8 @@ class TwoWays(BadDate):
 
 def readings(text: str, birth: bool = False) -> dict[DateOrder, date]:
     """What the text means in each order in which it is a date."""
+    if not birth and _SERIAL.fullmatch(text) and int(text[:5]) >= FIRST_SERIAL:
+        return dict.fromkeys(ORDERS, date(1899, 12, 30) + timedelta(int(text[:5])))
     parts = _parts(text)
     if len(parts) != 3:
         return {}
@@ -52,7 +55,7 @@ def read_date(text: str, order: DateOrder | None, birth: bool = False) -> date:
     value = found[order] if order in found else next(iter(found.values()))
     if fault := implausible(value):
         raise BadDate(fault)
-    if not any(len(part) == 4 and part.isdigit() for part in parts):
+    if len(parts) == 3 and not any(len(part) == 4 and part.isdigit() for part in parts):
         year_first = "".join(parts).isdigit() and order not in found and _day(parts, birth)
         if year_first and year_first != value and not implausible(year_first):
             raise BadDate("could start with its year. Write it as 2024-03-31.")

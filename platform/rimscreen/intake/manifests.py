@@ -67,7 +67,7 @@ def read_manifest(
         if ask == "always" or table.header.twice or (ask == "if_unsure" and table.header.is_doubtful):
             raise WhichColumns(table)
         unused += table.header.unused
-        for number, record in _records(table, notes_beside=is_workbook(data)):
+        for number, record in _records(table, in_workbook=is_workbook(data)):
             rows.append(reader.row(number, record))
             check_rows(len(rows))
     if not rows:
@@ -106,23 +106,25 @@ def _likelihood(table: Table) -> tuple[int, ...]:
 def _tidy(cell: str) -> str:
     if isinstance(cell, DateCell):
         return cell
-    cell = cell.strip().strip("\u200b\u200e\ufeff")
+    cell = cell.strip().strip("\0\u200b\u200e\ufeff")
     return (_AS_TEXT.sub(r"\1\2", cell) if cell.startswith(("=", "'")) else cell).strip()
 
 
-def _records(table: Table, notes_beside: bool) -> Iterator[tuple[int, Record]]:
+def _records(table: Table, in_workbook: bool) -> Iterator[tuple[int, Record]]:
     """In CSV, a cell beyond the header shows that a comma has shifted the others."""
     header = table.header
     used = [(at, column) for at, column in enumerate(header.columns) if column]
     headings = {column: _tidy(header.headings[at]) for at, column in used}
     for number, cells in itertools.chain(table.first_rows, table.other_rows):
-        if not notes_beside and "".join(cells[len(header.columns) :]).strip():
+        if not in_workbook and "".join(cells[len(header.columns) :]).strip():
             raise Problem(
                 f"Row {number} of the manifest has more cells than its header. "
                 "Quote any value that holds a comma."
             )
         tidy = ((column, _tidy(cells[at])) for at, column in used if at < len(cells))
         record = {column: cell for column, cell in tidy if cell.casefold() not in _NOTHING}
+        if in_workbook and "name" in record:
+            record["name"] = record["name"].replace("\n", " ")
         if any("\n" in cell or len(cell) > MAX_NAME_LENGTH for cell in record.values()):
             raise Problem(
                 f"Row {number} of the manifest has a cell that is too long or spans lines. "
@@ -163,7 +165,7 @@ class _Reader:
             number=number,
             file=str(record.get("file", "")),
             patient_identifier=identifier[:MAX_IDENTIFIER_LENGTH] or None,
-            patient_name=record.get("name"),
+            patient_name=" ".join(record.get("name", "").split()) or None,
             site=record.get("site"),
             camera=record.get("camera"),
             eye=eye,

@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 from rimscreen.accounts import logins, queries
 from rimscreen.accounts.permissions import any_user
 from rimscreen.accounts.tables import TokenKind
+from rimscreen.intake.dates import ORDERS
 from rimscreen.operations import first_run
 from rimscreen.web import current
 from rimscreen.web.access import public, requires, start_session
@@ -48,7 +49,9 @@ def set_password(kind: TokenKind, secret: str) -> ResponseReturnValue:
     database, form = current.programme().database, request.form
     if kind == "first_run":
         alone = form.get("protocol") == "single"
-        start_session(first_run.set_up(database, secret, form.get("name", ""), form["password"], alone=alone))
+        order = next((order for order in ORDERS if order == form.get("date_order")), None)
+        name, password = form.get("name", ""), form["password"]
+        start_session(first_run.set_up(database, secret, name, password, alone=alone, date_order=order))
     else:
         start_session(logins.accept_invitation(database, secret, form["password"]))
     return redirect(url_for("home"))

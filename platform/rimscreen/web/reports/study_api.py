@@ -12,6 +12,8 @@ from rimscreen.views.studies import present_study
 from rimscreen.web import current
 from rimscreen.web.access import requires
 from rimscreen.web.downloads import A_FILE, download
+from rimscreen_models.results import Refused
+from rimscreen_models.retinas import retina_jpeg
 
 blueprint = APIBlueprint("study_report_api", __name__, tag="Studies")
 
@@ -26,8 +28,8 @@ def print_study(study_id: int) -> Response:
     current.record_view("study_report_printed", study_id, final=view.final)
 
     def jpeg_of(photograph_id: int) -> bytes | None:
-        with suppress(NotFound):
-            return picture_of(programme, db.get_one(Photograph, photograph_id), "view")
+        with suppress(NotFound, Refused):
+            return retina_jpeg(picture_of(programme, db.get_one(Photograph, photograph_id), "view"))
         return None
 
     pdf = study_pdf(view, jpeg_of)
