@@ -13,12 +13,13 @@ from pydicom import uid
 from rimscreen.audit.tables import Event
 from rimscreen.core.database import Table, Text
 from rimscreen.core.problems import Unavailable
+from rimscreen.intake.answers import remember
 from rimscreen.records import personal
 from rimscreen.records.erased import Erased
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Flag, Grade
-from rimscreen.records.tables.intake import Line, ManifestRow
+from rimscreen.records.tables.intake import ColumnAnswer, Line, ManifestRow
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.settling import belongings
@@ -241,6 +242,16 @@ def test_someone_whom_only_a_manifest_names_is_found_and_erased(clinic, admin):
     assert [erase_her().status_code, erase_her().status_code] == [204, 404]
     assert tables_with(clinic, *SIGNS) == set()
     assert [row["patient_id"] for row in admin.get(f"batches/{batch_id}/missing")["missing"]] == ["8"]
+
+
+@embedded
+def test_a_row_that_was_taken_for_headings_goes(clinic, admin):
+    admin.upload({"a.dcm": dicom(**ANNA)})
+    with clinic.database.write() as db:
+        remember(db, admin.user, 1, {"Record": "patient_id"})
+        remember(db, admin.user, 1, {"QX7731": "patient_id", "Anna Quill": "name"})
+    assert erase(admin).status_code == 204
+    assert (tables_with(clinic, *SIGNS), len(clinic.rows(ColumnAnswer))) == (set(), 1)
 
 
 def test_a_batch_that_was_opened_for_them_takes_no_more(admin):

@@ -49,7 +49,7 @@ class Writing:
 
 @contextmanager
 def writing(database: Database, user: User, offered: Sequence[Line]) -> Iterator[Writing]:
-    with database.write() as db:
+    with database.write(bulk=True) as db:
         receipt = Writing(db, offered)
         yield receipt
         db.flush()

@@ -43,6 +43,7 @@ WIPED: dict[str, tuple[str, ...]] = {
 
 # Whole rows or values that go in another way.
 DELETED: dict[str, tuple[str, ...]] = {
+    "column_answers": ("columns",),  # if a manifest had no headings, and their row was taken for them
     "disposals": ("sha256",),  # minutes after its object
     "drafts": ("entry",),
     "submissions": ("answer",),

@@ -11,10 +11,11 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.database import Table, now
 from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.core.programme import Programme
+from rimscreen.intake import columns
 from rimscreen.intake.names import parts_of
 from rimscreen.records.erased import allow_erasing
 from rimscreen.records.register import lock_patient, records_called, with_merged
-from rimscreen.records.tables.intake import Batch, Line, ManifestRow
+from rimscreen.records.tables.intake import Batch, ColumnAnswer, Line, ManifestRow
 from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.settling import belongings, disposal, queries
@@ -79,6 +80,7 @@ def _erase(db: Session, user: User, patient: Patient) -> None:
     wipe_rows(db, found.row_ids)
     _wipe_batches(db, found)
     _rename_others_files(db, found)
+    _forget_headings(db, found)
     _end_exports(db, set(db.scalars(sa.select(Study.site_id).where(theirs, Study.outcome.is_not(None)))))
     for one in found.patients:
         label = f"erased-{one.id}"
@@ -113,6 +115,14 @@ def _rename_others_files(db: Session, found: Belongings) -> None:
         line.file = without_them(line.file)
     for row in db.scalars(sa.select(ManifestRow).where(ManifestRow.line_id.in_(found.named_line_ids))):
         row.file, row.base_name, row.folder_name = without_them(row.file), "", ""
+
+
+def _forget_headings(db: Session, found: Belongings) -> None:
+    """In a manifest with no headings, the first patient's row may have been taken for them."""
+    ids = {columns.key_of(one.identifier) for one in found.patients}
+    for answer in db.scalars(sa.select(ColumnAnswer)):
+        if ids.intersection(answer.columns):
+            db.delete(answer)
 
 
 def _end_exports(db: Session, site_ids: set[int]) -> None:

@@ -10,9 +10,8 @@ from rimscreen.grading.rounds import end_waiting
 from rimscreen.records.personal import WIPED
 from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
 from rimscreen.records.tables.changes import Change, Mistake
-from rimscreen.records.tables.entries import Draft
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
-from rimscreen.records.tables.grading import Correction, Flag, Grade, Review
+from rimscreen.records.tables.grading import Correction, Draft, Flag, Grade, Review
 from rimscreen.records.tables.intake import Line, ManifestRow
 from rimscreen.records.tables.studies import Photograph
 
