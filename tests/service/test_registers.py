@@ -15,6 +15,7 @@ from rimscreen.records import register
 from rimscreen.records.people import Person, fill_in
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Study
+from rimscreen.serving.sweeper import steps
 from rimscreen.settling import joining
 from tests.service.browsing import Form
 from tests.service.clinic import embedded
@@ -467,3 +468,7 @@ def test_the_command_adds_a_site_to_a_register(clinic, installation):
     installation.run("site", "add", "apart")
     assert installation.run("site", "add", "south", "--register", "nowhere", check=False).returncode
     assert [site.register_id for site in clinic.rows(Site)] == [1, 1, 2]
+
+
+def test_the_sweeper_finishes_merges_and_reads_tags():
+    assert {joining.sweep, tags.sweep} <= set(steps())
