@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 
 from rimscreen.core.programme import Programme
+from rimscreen.intake.sample import SAMPLE
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.assessment import assess
 from rimscreen_models.pictures import decode
-
-SAMPLE = files("rimscreen.intake") / "sample" / "retina.jpg"
 
 
 class Unfit(Exception):

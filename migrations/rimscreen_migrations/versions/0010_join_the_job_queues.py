@@ -10,6 +10,23 @@ down_revision = "0009"
 def upgrade() -> None:
     _give_jobs_a_kind()
     _queue_exports()
+    _code_reasons()
+    _let_workers_stall()
+
+
+def _code_reasons() -> None:
+    op.add_column("receipt_lines", sa.Column("reason_code", sa.Text()))
+    op.execute(
+        """
+        UPDATE receipt_lines SET reason_code = CASE reason
+            WHEN 'The same file was sent before, and is held.' THEN 'still_held'
+            WHEN 'It was held, and a manager discarded it.' THEN 'discarded' END
+        WHERE status IN ('duplicate', 'refused') AND photograph_id IS NULL
+        """
+    )
+
+
+def _let_workers_stall() -> None:
     op.add_column("workers", sa.Column("stalled", sa.Boolean(), nullable=False, server_default=sa.false()))
     with op.batch_alter_table("workers") as workers:
         workers.alter_column("stalled", server_default=None)

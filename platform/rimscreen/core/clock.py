@@ -22,7 +22,7 @@ class Horizon(NamedTuple):
     rows: sa.ColumnElement[bool] = sa.true()
 
     def beyond(self) -> sa.ColumnElement[bool]:
-        return self.rows & (self.column > now() + self.ahead + SKEW)
+        return sa.and_(self.rows, self.column > now() + self.ahead + SKEW)
 
 
 def is_passed(database: Database, horizon: Horizon) -> bool:

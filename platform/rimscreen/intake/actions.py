@@ -18,7 +18,10 @@ from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 
 BULK_AFTER = 20  # files; those beyond it wait for other batches' first ones
-STILL_HELD = "The same file was sent before, and is held."
+REASONS = {
+    "still_held": "The same file was sent before, and is held.",
+    "discarded": "It was held, and a manager discarded it.",
+}
 
 
 def admit(
@@ -82,12 +85,15 @@ def add_photograph(db: Session, batch_id: int, arrival: Arrival, *, bulk: bool) 
     return photograph
 
 
-def point_repeats_at(db: Session, held: Line, photograph_id: int | None, reason: str | None) -> None:
+def point_repeats_at(db: Session, held: Line) -> None:
     """The lines of a held file that was sent again show what became of it."""
+    db.flush()
+    code = "still_held" if held.status == "held" else held.reason_code
+    became = {"photograph_id": held.photograph_id, "reason_code": code, "reason": code and REASONS[code]}
     repeats = sa.update(Line).filter_by(
         site_id=held.site_id, sha256=held.sha256, fingerprint=held.fingerprint, status="duplicate"
     )
-    db.execute(repeats.where(Line.id != held.id).values(photograph_id=photograph_id, reason=reason))
+    db.execute(repeats.where(Line.id != held.id).values(became))
 
 
 def _at_another_site(db: Session, arrival: Arrival) -> Photograph | None:
@@ -154,7 +160,7 @@ def _accept(known: Known, user: User, batch: Batch, arrival: Arrival) -> Photogr
 def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | None) -> None:
     line.status, line.photograph = "duplicate", original
     if original is None:
-        line.reason = STILL_HELD
+        line.reason_code, line.reason = "still_held", REASONS["still_held"]
         return
     if original.site_id != line.site_id:
         line.reason = "Another site has already sent it, for the same patient."
@@ -173,5 +179,5 @@ def _supersede(db: Session, user: User, held: Line, photograph: Photograph) -> N
     db.flush()
     held.status, held.photograph = "duplicate", photograph
     held.reason = "It was held, and was then sent again with its details put right."
-    point_repeats_at(db, held, photograph.id, None)
+    point_repeats_at(db, held)
     record(db, user, "held_settled", line_id=held.id, photograph_id=photograph.id)

@@ -17,9 +17,11 @@ from rimscreen.core.programme import Programme
 from rimscreen.follow_up.steps import ATTEND_WITHIN
 from rimscreen.grading import leases
 from rimscreen.operations.tables import WorkerPool
+from rimscreen.records.tables.changes import Disposal
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Grading, Review
 from rimscreen.records.tables.intake import Batch
+from rimscreen.settling.disposal import GRACE
 
 SECONDS_BETWEEN_LOOKS = 60
 GRADINGS_AT_ONCE = 500
@@ -41,6 +43,7 @@ def _horizons() -> Iterator[Horizon]:
     yield Horizon(LoginAttempt.created_at)
     yield Horizon(Submission.created_at)
     yield Horizon(Batch.active_at, rows=Batch.closed_at.is_(None))
+    yield Horizon(Disposal.due_at, GRACE)
     yield Horizon(WorkerPool.seen_at)
 
 

@@ -36,7 +36,7 @@ WIPED: dict[str, tuple[str, ...]] = {
         "accession_number",
     ),
     "receipt_lines": (
-        *("file", "key", "reason", "sha256", "fingerprint", "held"),
+        *("file", "key", "reason", "reason_code", "sha256", "fingerprint", "held"),
         *("patient_identifier", "patient_key", "issuer"),
     ),
 }

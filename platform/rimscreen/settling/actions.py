@@ -31,8 +31,6 @@ from rimscreen.settling.destinations import Destination, patient_at, said_of
 from rimscreen.settling.mover import Mover
 from rimscreen_models.results import Eye
 
-DISCARDED = "It was held, and a manager discarded it."
-
 
 def accept_held(
     db: Session, user: User, line_ids: Sequence[int], destination: Destination | None
@@ -69,7 +67,7 @@ def _accept(db: Session, user: User, line: Line, destination: Destination | None
     change = mover.finish("accept", line.site_id, line=line)
     line.status, line.photograph_id = "duplicate" if was_placed else "accepted", photograph.id
     line.reason = "It was held, and a manager settled it."
-    intake.point_repeats_at(db, line, photograph.id, None)
+    intake.point_repeats_at(db, line)
     record(db, user, "held_settled", study.id, line_id=line.id, change_id=change.id)
     return change.id
 
@@ -77,8 +75,8 @@ def _accept(db: Session, user: User, line: Line, destination: Destination | None
 def _discard(db: Session, user: User, line: Line) -> int:
     _still_held(db, line)
     change = Mover(db, user).finish("discard", line.site_id, line=line)
-    line.status, line.reason = "refused", DISCARDED
-    intake.point_repeats_at(db, line, None, DISCARDED)
+    line.status, line.reason_code, line.reason = "refused", "discarded", intake.REASONS["discarded"]
+    intake.point_repeats_at(db, line)
     record(db, user, "held_settled", line_id=line.id, change_id=change.id, discarded=True)
     return change.id
 

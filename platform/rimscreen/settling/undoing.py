@@ -10,7 +10,7 @@ from rimscreen.core.database import now
 from rimscreen.core.problems import Conflict
 from rimscreen.grading.decisions import decide
 from rimscreen.grading.rules import Ruling
-from rimscreen.intake.actions import STILL_HELD, point_repeats_at
+from rimscreen.intake.actions import point_repeats_at
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.pathway.placing import note_moves, placement_of, placements_in, refresh
 from rimscreen.records import follow_ups, register
@@ -57,8 +57,9 @@ def undo(db: Session, user: User, change_id: int) -> None:
     _return_follow_ups(db, change, moves, borrowed)
     if change.line_id:
         line = db.get_one(Line, change.line_id)
-        line.status, line.reason, line.photograph_id = "held", change.held_for, None
-        point_repeats_at(db, line, None, STILL_HELD)
+        line.status, line.photograph_id = "held", None
+        line.reason_code, line.reason = None, change.held_for
+        point_repeats_at(db, line)
     db.execute(sa.update(Mistake).filter_by(change_id=change.id).values(settled_at=None, change_id=None))
     change.undone_at = now()
     record(db, user, "change_undone", change_id=change.id)

@@ -10,7 +10,6 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.programme import Programme
 from rimscreen.intake import limits, queries
-from rimscreen.intake.actions import STILL_HELD
 from rimscreen.pathway import analysis_jobs
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line, LineKind, LineStatus
@@ -134,7 +133,7 @@ def present_line(line: Line) -> LineView:
         kind=line.kind,
         status=line.status,
         reason=line.reason,
-        waits=line.status == "held" or line.reason == STILL_HELD,
+        waits=line.status == "held" or line.reason_code == "still_held",
         erased=line.erased,
         patient_id=line.patient_identifier,
     )

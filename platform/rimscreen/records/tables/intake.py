@@ -12,6 +12,8 @@ from rimscreen_models.results import Eye
 
 DateOrder = Literal["day_first", "month_first"]
 LineStatus = Literal["accepted", "duplicate", "refused", "held", "skipped"]
+# A file that repeats one that is held; a held file, or its repeat, that a manager discarded.
+ReasonCode = Literal["still_held", "discarded"]
 LineKind = Literal["file", "archive", "manifest"]
 
 
@@ -53,13 +55,14 @@ class Line(NamesPatient, Table):
     file: Mapped[str]
     kind: Mapped[LineKind] = mapped_column(default="file")
     status: Mapped[LineStatus]
-    reason: Mapped[str | None]
+    reason: Mapped[str | None]  # for people to read
+    reason_code: Mapped[ReasonCode | None]
     photograph_id: Mapped[int | None] = mapped_column(ForeignKey("photographs.id"), index=True)
     sha256: Mapped[str | None] = mapped_column(index=True)  # if it was stored
     fingerprint: Mapped[str | None]  # of its bytes and all that was said of it
     issuer: Mapped[str | None]  # of the patient id; none if the file was not read
     # A held file is stored, but is no photograph until a person settles it. This is its `Arrival`.
-    held: Mapped[dict[str, Any] | None]  # empty once a discarded one's bytes have gone
+    held: Mapped[dict[str, Any] | None]
     erased: Mapped[bool] = mapped_column(default=False, server_default=false())  # or deleted, as a stray
 
     photograph: Mapped[Photograph | None] = relationship()
