@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from benchmarks.workstation import stacks, summary
 from rimscreen.core.database import now
-from rimscreen.records.tables.grading import Grade, Grading, Review, ScoreSighting
+from rimscreen.records.tables.grading import Grade, Grading, Review, SeenScore
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from tests.service.clinic import Clinic, Person
 from tests.service.grading import Team, add_study, eyes
@@ -57,9 +57,7 @@ def fill(clinic: Clinic, team: Team, admin: Person, studies: int) -> None:
         db.execute(sa.insert(Review), [row | ended for row in done])
         db.execute(sa.insert(Grade), [row | {"outcome": "no_refer", "analysis_ids": []} for row in done])
         seen = db.scalars(sa.select(Photograph.id))
-        db.execute(
-            sa.insert(ScoreSighting), [{"user_id": admin.user.id, "photograph_id": one} for one in seen]
-        )
+        db.execute(sa.insert(SeenScore), [{"user_id": admin.user.id, "photograph_id": one} for one in seen])
         if db.get_bind().dialect.name == "postgresql":  # as autovacuum soon would
             db.execute(sa.text("ANALYZE"))
 

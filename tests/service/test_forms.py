@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 from playwright.sync_api import expect
 
-from rimscreen.accounts import submissions
+from rimscreen.accounts import logins, submissions
 from rimscreen.accounts.submissions import Submission
 from rimscreen.accounts.tables import Token, User
 from rimscreen.audit.tables import Event
@@ -146,6 +146,25 @@ def test_a_search_is_kept_for_its_own_browser_until_an_erasure(clinic, admin):
     admin.post("patients/1/erase", patient_id="Quill")
     gone = manager.browser.get(results, follow_redirects=True)
     assert ("Quill" in gone.text, "no longer kept" in gone.text) == (False, True)
+
+
+@embedded
+@pytest.mark.parametrize("page", ["/studies", "/audit"])
+def test_a_search_that_is_refused_leads_back_to_its_form(admin, page):
+    answer = Form(admin, page).send(patient="Quill", first_date="2024-03-02", last_date="2024-03-01")
+    assert (answer.request.query_string, "Quill" in answer.text) == (b"", True)
+    assert "is after the last" in notice(answer)
+
+
+@embedded
+def test_a_visitor_cannot_have_more_kept_than_their_failed_logins(clinic):
+    for _ in range(logins.ATTEMPTS_PER_NAME + 3):
+        form = Form(clinic.visitor(), "/login")
+        answer = form.send(name="ann", password="wrong")
+        form.action = "/invitation/guess"
+        assert form.send(password="wrong").status_code == 404
+    assert answer.status_code == 429
+    assert len(clinic.rows(Submission)) == logins.ATTEMPTS_PER_NAME
 
 
 def test_what_is_kept_expires(clinic, admin):

@@ -5,9 +5,9 @@ import io
 import pytest
 from PIL import Image
 
+from rimscreen.intake.sample import SAMPLE
 from rimscreen.pathway import analyses
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
-from rimscreen.web.intake.pages import SAMPLE
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.assessment import assess
 from rimscreen_models.backends import networks_in, torch_network

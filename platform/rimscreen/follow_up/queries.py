@@ -22,7 +22,7 @@ from rimscreen.records.twins import One, Other, undecided
 from rimscreen.settling import queries as settling
 
 Rows = sa.Select[*tuple[Any, ...]]
-Column = sa.SQLColumnExpression[Any]
+ListColumn = sa.SQLColumnExpression[Any]
 
 OPTIONAL = {
     "study_id": sa.Integer,
@@ -36,16 +36,21 @@ _shown = Study.state.in_(["analysing", "ready"])
 
 
 def _rows(
-    query: Rows, row_id: Column, site_id: Column, since: Column, clock: Column | None = None, **more: Column
+    query: Rows,
+    row_id: ListColumn,
+    site_id: ListColumn,
+    since: ListColumn,
+    clock: ListColumn | None = None,
+    **more: ListColumn,
 ) -> Rows:
     """A row's deadline is its list's allowance after `clock`, which is `since` unless it is given."""
     columns = {"id": row_id, "site_id": site_id, "since": since, "clock": since if clock is None else clock}
     columns |= {name: more.get(name, sa.cast(sa.null(), kind)) for name, kind in OPTIONAL.items()}
-    labelled: list[Column] = [column.label(name) for name, column in columns.items()]
+    labelled: list[ListColumn] = [column.label(name) for name, column in columns.items()]
     return query.with_only_columns(*labelled, maintain_column_froms=True).order_by(None)
 
 
-def _studies(user: User, which: sa.ColumnElement[bool], since: Column, **more: Column) -> Rows:
+def _studies(user: User, which: sa.ColumnElement[bool], since: ListColumn, **more: ListColumn) -> Rows:
     query = sa.select(Study).where(at_sites_of(user, Study.site_id), which)
     return _rows(query, Study.id, Study.site_id, since, study_id=Study.id, **more)
 
@@ -174,7 +179,7 @@ def other_flags(db: Session, user: User) -> Rows:
 def _gradings(user: User, query: sa.Select[Grading]) -> Rows:
     """Someone who grades is not told of a second reading, which hints at the first, nor of urgency."""
     needs = {"arbitration": "Needs a senior."} | ({} if may_grade(user) else {"secondary": "Has one grade."})
-    detail: Column = sa.case(needs, value=Grading.stage)
+    detail: ListColumn = sa.case(needs, value=Grading.stage)
     if not may_grade(user):
         detail = sa.case((Grading.urgent, "First in the queue."), else_=detail)
     query = query.where(at_sites_of(user, Study.site_id))
@@ -194,7 +199,7 @@ def stranded(db: Session, user: User) -> Rows:
     return _gradings(user, grading.stranded(db, user))
 
 
-def _follow_ups(user: User, *which: sa.ColumnElement[bool], clock: Column | None = None) -> Rows:
+def _follow_ups(user: User, *which: sa.ColumnElement[bool], clock: ListColumn | None = None) -> Rows:
     """Whatever has become of their studies: only a change to the record takes one off its list."""
     query = sa.select(FollowUp).join(Study).where(at_sites_of(user, Study.site_id), *which)
     return _rows(query, Study.id, Study.site_id, FollowUp.since, clock, study_id=Study.id)

@@ -15,13 +15,13 @@ from rimscreen.records.tables.studies import Placement, Study
 from rimscreen_models.results import Reading
 
 
-class Change(Entry):
+class OutlineEdit(Entry):
     photograph_id: int
     outlines: Drawn | None = Field(None, description="Leave out to keep, or go back to, the model's.")
     turned: bool = Field(False, description="The picture is upside down.")
 
 
-def correct(programme: Programme, db: Session, user: User, review_id: int, change: Change) -> None:
+def correct(programme: Programme, db: Session, user: User, review_id: int, change: OutlineEdit) -> None:
     study, review = leases.hold(db, user, review_id)
     placement = placement_in(study, change.photograph_id)
     analyses = placement.photograph.analyses

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, aliased, joinedload
 from rimscreen.accounts.permissions import at_sites_of, may_administer, may_arbitrate, may_grade
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.lookups import finds
-from rimscreen.records.tables.grading import Grade, GradeSighting, Grading, ScoreSighting
+from rimscreen.records.tables.grading import Grade, Grading, SeenGrades, SeenScore
 from rimscreen.records.tables.studies import Placement, Study
 
 Condition = sa.ColumnElement[bool]
@@ -23,8 +23,8 @@ def saw_score(user: User, study_id: int | sa.SQLColumnExpression[int]) -> Condit
     return sa.exists().where(
         Placement.study_id == study_id,
         Placement.replaced_at.is_(None),
-        ScoreSighting.photograph_id == Placement.photograph_id,
-        ScoreSighting.user_id == user.id,
+        SeenScore.photograph_id == Placement.photograph_id,
+        SeenScore.user_id == user.id,
     )
 
 
@@ -78,13 +78,13 @@ class Staff:
 
 def _saw_grades(user: User) -> Condition:
     """Of this round, or of one that was cut short: a new round does not make a reader forget."""
-    sighted = sa.exists().where(GradeSighting.grading_id == Grading.id, GradeSighting.user_id == user.id)
+    sighted = sa.exists().where(SeenGrades.grading_id == Grading.id, SeenGrades.user_id == user.id)
     earlier = aliased(Grading)
     sighted_earlier = sa.exists().where(
         earlier.study_id == Grading.study_id,
         earlier.stage == "stale",
-        GradeSighting.grading_id == earlier.id,
-        GradeSighting.user_id == user.id,
+        SeenGrades.grading_id == earlier.id,
+        SeenGrades.user_id == user.id,
     )
     return sighted | ((Grading.round_number > 1) & sighted_earlier)
 

@@ -14,7 +14,7 @@ from rimscreen.grading.decisions import decide, standing_reasons
 from rimscreen.grading.entries import Settlement
 from rimscreen.grading.rules import referring
 from rimscreen.records import follow_ups
-from rimscreen.records.tables.grading import Cause, Flag, Grade, GradeSighting, Grading, Review
+from rimscreen.records.tables.grading import Cause, Flag, Grade, Grading, Review, SeenGrades
 from rimscreen.records.tables.studies import Study
 
 
@@ -31,7 +31,7 @@ def open_flag(db: Session, user: User, flag_id: int) -> Flag:
     flag = _lock_flag(db, user, flag_id)
     record(db, user, "study_viewed", flag.study_id, flag_id=flag.id)
     for grading in lock(db, Grading, Grading.study_id == flag.study_id, Grading.waits == sa.true()):
-        db.add(GradeSighting(user_id=user.id, grading_id=grading.id))
+        db.add(SeenGrades(user_id=user.id, grading_id=grading.id))
         blind = sa.select(Review).filter_by(grading_id=grading.id, grader_id=user.id, state="open")
         if review := db.scalar(blind.where(Review.stage != "arbitration")):
             leases.end(db, user, review, "released")

@@ -16,7 +16,7 @@ from rimscreen.grading import drafts
 from rimscreen.grading.concerns import AnyEntry, hand_over
 from rimscreen.grading.eligibility import Staff, saw_score, waiting
 from rimscreen.grading.entries import DraftEntry
-from rimscreen.records.tables.grading import GradeSighting, Grading, Review, Stage
+from rimscreen.records.tables.grading import Grading, Review, SeenGrades, Stage
 from rimscreen.records.tables.studies import Study
 
 LEASE = timedelta(minutes=20)
@@ -96,7 +96,7 @@ def lease(db: Session, user: User, grading: Grading) -> Review:
     grading.leased_until = now() + LEASE
     db.add(review)
     if review.stage == "arbitration":
-        db.add(GradeSighting(user_id=user.id, grading_id=grading.id))
+        db.add(SeenGrades(user_id=user.id, grading_id=grading.id))
     db.flush()
     record(db, user, "review_started", grading.study_id, review_id=review.id, stage=review.stage)
     return review

@@ -7,19 +7,19 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import Problem
-from rimscreen.intake.columns import Answer, key_of
+from rimscreen.intake.columns import Meanings, key_of
 from rimscreen.records.tables.intake import ColumnAnswer
 
 MOST_RECALLED = 100
 
 
-def answers_at(db: Session, site_id: int) -> Sequence[Answer]:
+def answers_at(db: Session, site_id: int) -> Sequence[Meanings]:
     """The newest first."""
     query = sa.select(ColumnAnswer.columns).filter_by(site_id=site_id).order_by(ColumnAnswer.id.desc())
     return db.scalars(query.limit(MOST_RECALLED)).all()
 
 
-def remember(db: Session, user: User, site_id: int, answer: Answer) -> None:
+def remember(db: Session, user: User, site_id: int, answer: Meanings) -> None:
     columns = {key_of(heading): column for heading, column in answer.items() if key_of(heading)}
     held = list(filter(None, columns.values()))
     if not held:

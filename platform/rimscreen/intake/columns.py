@@ -10,10 +10,10 @@ from rimscreen.core.problems import Problem
 from rimscreen.intake.cells import Sheet
 from rimscreen.intake.limits import MAX_COLUMNS
 
-Column = Literal["file", "patient_id", "eye", "date", "name", "birth_date", "site", "camera"]
-Answer = Mapping[str, Column | None]  # what an uploader said that each heading holds, by `key_of`
+Meaning = Literal["file", "patient_id", "eye", "date", "name", "birth_date", "site", "camera"]
+Meanings = Mapping[str, Meaning | None]  # what an uploader said that each heading holds, by `key_of`
 
-HEADINGS: dict[Column, tuple[str, ...]] = {
+HEADINGS: dict[Meaning, tuple[str, ...]] = {
     "file": ("file", "filename", "filepath", "path", "image", "imagename", "imagefile", "photograph"),
     "patient_id": ("patientid", "patientnumber", "patientno", "mrn"),
     "eye": ("eye", "laterality", "side"),
@@ -35,11 +35,11 @@ _OURS = ({"file", "status", "eyesource"}, {"file", "status", "section"})
 @dataclass(frozen=True)
 class Header:
     headings: list[str]
-    columns: list[Column | None]
+    columns: list[Meaning | None]
     answered: bool
 
     @property
-    def twice(self) -> Column | None:
+    def twice(self) -> Meaning | None:
         return next((one for one in self.columns if one and self.columns.count(one) > 1), None)
 
     @property
@@ -63,7 +63,7 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Table:
+class ManifestTable:
     header: Header
     first_rows: list[tuple[int, list[str]]]
     other_rows: Sheet
@@ -79,7 +79,7 @@ class WhichColumns(Problem):
 
     code = "which_columns"
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: ManifestTable) -> None:
         self.header, self.examples = table.header, [cells for _, cells in table.first_rows[:3]]
         missing = " and ".join(sorted(NEEDED - set(table.header.columns)))
         if table.header.twice:
@@ -96,7 +96,7 @@ def plain(text: str) -> str:
     return re.sub(r"\([^()]*\)|[\W_]", "", text[:LONGEST_HEADING].casefold())
 
 
-def find_table(sheet: Sheet, answers: Sequence[Answer]) -> Table | None:
+def find_table(sheet: Sheet, answers: Sequence[Meanings]) -> ManifestTable | None:
     """From the first row that has the needed columns, or else from the likeliest header."""
     rows = list(itertools.islice(sheet, ROWS_ABOVE_HEADER))
     headers = [_header(cells[:MAX_COLUMNS], answers) for _, cells in rows]
@@ -106,10 +106,10 @@ def find_table(sheet: Sheet, answers: Sequence[Answer]) -> Table | None:
         best = max(above_the_files, key=lambda at: headers[at].likelihood, default=None)
     if best is None:
         return None
-    return Table(headers[best], rows[best + 1 :], sheet)
+    return ManifestTable(headers[best], rows[best + 1 :], sheet)
 
 
-def _header(cells: list[str], answers: Sequence[Answer]) -> Header:
+def _header(cells: list[str], answers: Sequence[Meanings]) -> Header:
     """The newest answer applies whose headings are all here."""
     names = list(map(key_of, cells))
     answer = next((answer for answer in answers if answer.keys() <= set(names)), {})

@@ -1,18 +1,20 @@
 """A batch's manifest rows, and which file each one means."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.tables import User
+from rimscreen.accounts.queries import site_called
+from rimscreen.accounts.tables import Site, User
 from rimscreen.core.problems import Conflict
-from rimscreen.intake.manifests import Manifest, Row
+from rimscreen.intake.manifests import Manifest, ParsedRow
 from rimscreen.intake.names import is_archive, parts_of
-from rimscreen.pathway.mistakes import report_mistake
+from rimscreen.pathway.mistakes import add_mistake
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
 from rimscreen_models.names import without_extension
 
@@ -27,15 +29,16 @@ class Match:
     exact: bool
 
 
-def values_of(rows: Iterable[Row], sites: Mapping[str, int], batch: Batch) -> list[dict[str, Any]]:
-    """`sites` are the user's, by their names in lower case."""
-    values = []
+def values_of(rows: Iterable[ParsedRow], sites: Sequence[Site], batch: Batch) -> list[dict[str, Any]]:
+    """`sites` are the user's."""
+    values, called = [], cache(lambda name: site_called(name, sites))
     for row in rows:
         fields = {name: getattr(row, name) for name in row.__dataclass_fields__}
         site = fields.pop("site")
-        if site and site.casefold() not in sites:
+        found = called(site) if site else None
+        if site and not found:
             fields["fault"] = f"Row {row.number} of the manifest: you have no site called {site}."
-        place = {"batch_id": batch.id, "site_id": sites.get((site or "").casefold(), batch.site_id)}
+        place = {"batch_id": batch.id, "site_id": found.id if found else batch.site_id}
         names = {"base_name": _base_name(row.file), "folder_name": _folder_name(row.file)}
         values.append(fields | place | names)
     return values
@@ -111,7 +114,7 @@ def contest(db: Session, user: User, match: Match, line: Line) -> str | None:
     db.flush()  # the rival may have come in the same request
     if rival.photograph_id and rival.status == "accepted" and match.exact >= row.exact:
         rival.reason = doubt
-        report_mistake(db, user, rival.photograph_id, "patient", doubt)
+        add_mistake(db, user, rival.photograph_id, "patient", doubt)
     return None if match.exact > row.exact else doubt
 
 

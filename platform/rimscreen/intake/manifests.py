@@ -11,20 +11,20 @@ from typing import Literal
 from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
 from rimscreen.intake.cells import DateCell, NoList
-from rimscreen.intake.columns import NEEDED, Answer, Column, Table, WhichColumns, find_table, plain
+from rimscreen.intake.columns import NEEDED, ManifestTable, Meaning, Meanings, WhichColumns, find_table, plain
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import is_workbook, sheets_in
 from rimscreen.records.tables.intake import DateOrder
 from rimscreen_models.results import Eye
 
 Ask = Literal["if_needed", "if_unsure", "always"]  # which column is which
-Record = dict[Column, str]
+Record = dict[Meaning, str]
 
 EYES: dict[str, Eye] = {
     **dict.fromkeys(("r", "re", "od", "right", "righteye"), "R"),
     **dict.fromkeys(("l", "le", "os", "left", "lefteye"), "L"),
 }
-_DATES: dict[Column, str] = {"date": "date", "birth_date": "birth date"}
+_DATES: dict[Meaning, str] = {"date": "date", "birth_date": "birth date"}
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _MADE_A_DATE = re.compile(rf"\d\d?-{_MONTH}(-\d\d)?|{_MONTH}-\d\d")  # as Excel saves 12-3 or 3-45
 _NOTHING = {"", "-", "n/a", "#n/a", "null"}
@@ -33,7 +33,7 @@ _AS_TEXT = re.compile(r"""^="(.*)"$|^'(.*)$""")  # how people keep a spreadsheet
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class ParsedRow:
     number: int = field(compare=False)
     file: str
     patient_identifier: str | None
@@ -48,19 +48,19 @@ class Row:
 
 @dataclass(frozen=True)
 class Manifest:
-    rows: list[Row]
+    rows: list[ParsedRow]
     unused_columns: list[str]
 
 
 def read_manifest(
     data: bytes,
     order: DateOrder | None,
-    answers: Sequence[Answer] = (),
+    answers: Sequence[Meanings] = (),
     ask: Ask = "if_needed",
     certain: bool = True,
 ) -> Manifest:
     """`answers` are the site's, newest first. Unless it is `certain` to be a manifest, it must look it."""
-    rows: list[Row] = []
+    rows: list[ParsedRow] = []
     unused: list[str] = []
     reader = _Reader(order)
     for table in _tables(data, answers, certain):
@@ -80,7 +80,7 @@ def eye_named(word: str) -> Eye | None:
     return EYES.get(plain(word))
 
 
-def _tables(data: bytes, answers: Sequence[Answer], certain: bool) -> Iterator[Table]:
+def _tables(data: bytes, answers: Sequence[Meanings], certain: bool) -> Iterator[ManifestTable]:
     """Those that have the needed columns."""
     found, likeliest = False, None
     for sheet in sheets_in(data):
@@ -99,7 +99,7 @@ def _tables(data: bytes, answers: Sequence[Answer], certain: bool) -> Iterator[T
     raise NoList("The manifest has no header row with the columns file and patient_id.")
 
 
-def _likelihood(table: Table) -> tuple[int, ...]:
+def _likelihood(table: ManifestTable) -> tuple[int, ...]:
     return table.header.likelihood[0], table.lists_photographs, *table.header.likelihood
 
 
@@ -110,7 +110,7 @@ def _tidy(cell: str) -> str:
     return (_AS_TEXT.sub(r"\1\2", cell) if cell.startswith(("=", "'")) else cell).strip()
 
 
-def _records(table: Table, in_workbook: bool) -> Iterator[tuple[int, Record]]:
+def _records(table: ManifestTable, in_workbook: bool) -> Iterator[tuple[int, Record]]:
     """In CSV, a cell beyond the header shows that a comma has shifted the others."""
     header = table.header
     used = [(at, column) for at, column in enumerate(header.columns) if column]
@@ -141,9 +141,9 @@ class _Reader:
         self.two_ways = False
         self._date = lru_cache(1 << 16)(self._read_date)  # a long manifest repeats its dates
 
-    def row(self, number: int, record: Record) -> Row:
+    def row(self, number: int, record: Record) -> ParsedRow:
         faults = []
-        days: dict[Column, date] = {}
+        days: dict[Meaning, date] = {}
         for column, called in _DATES.items():
             if text := record.get(column):
                 day, fits = self._date(text, column == "birth_date")
@@ -161,7 +161,7 @@ class _Reader:
         identifier = record.get("patient_id", "")
         if fault := _fault_of_id(identifier):
             faults.insert(0, fault)
-        return Row(
+        return ParsedRow(
             number=number,
             file=str(record.get("file", "")),
             patient_identifier=identifier[:MAX_IDENTIFIER_LENGTH] or None,

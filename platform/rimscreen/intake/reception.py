@@ -124,7 +124,7 @@ class Reception:
     def _store_rows(self, line: Line, manifest: Manifest, chosen: bool) -> Line:
         """In short transactions, so that a long one shuts nobody out. Sent again, it carries on."""
         with self.database.read() as db:
-            sites = {site.name.casefold(): site.id for site in sites_of(db, self.user)}
+            sites = sites_of(db, self.user)
         with self._receipt([line]) as receipt:
             if receipt.takes(line):
                 manifest_rows.check_in_time(receipt.db, line, manifest)

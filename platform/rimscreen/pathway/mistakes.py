@@ -1,21 +1,36 @@
 """What an uploader can say of a study afterwards."""
 
 import sqlalchemy as sa
+from pydantic import Field
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
+from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Conflict
 from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.pathway.placing import lock_studies, refresh, renew_placements
-from rimscreen.records.studies import get_study
+from rimscreen.records.studies import get_photograph, get_study
 from rimscreen.records.tables.changes import Mistake, MistakeKind
 from rimscreen.records.tables.studies import Photograph, Study
 from rimscreen_models.results import Eye
 
 
-def report_mistake(db: Session, user: User, photograph_id: int, kind: MistakeKind, note: str | None) -> None:
+class AbsentEye(Entry):
+    eye: Eye | None = Field(None, description="None takes the report back.")
+
+
+class NewMistake(Entry):
+    kind: MistakeKind = Field(description="What is wrong.")
+    note: str | None = Field(None, max_length=1000)
+
+
+def report_mistake(db: Session, user: User, photograph_id: int, new: NewMistake) -> None:
+    add_mistake(db, user, get_photograph(db, user, photograph_id).id, new.kind, new.note)
+
+
+def add_mistake(db: Session, user: User, photograph_id: int, kind: MistakeKind, note: str | None) -> None:
     placement = db.get_one(Photograph, photograph_id).placement
     if placement is None or placement.photograph.erased:
         raise Conflict("The photograph is in no study.")

@@ -7,12 +7,13 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from rimscreen.accounts.tables import Site
+from rimscreen.core.days import check_order
 from rimscreen.core.paging import Paging
 from rimscreen.records.tables.patients import Patient, folded, key_of
 from rimscreen.records.tables.studies import Outcome, Study
 
 
-class Filters(Paging):
+class StudyFilters(Paging):
     site: str | None = None
     first_date: date | None = Field(None, description="Of the visit.")
     last_date: date | None = None
@@ -20,7 +21,7 @@ class Filters(Paging):
     outcome: Outcome | None = None
 
 
-class Search(Filters):
+class StudySearch(StudyFilters):
     patient: str | None = Field(None, max_length=200, description="Part of an id, or words of a name.")
 
 
@@ -32,7 +33,8 @@ STATES = {
 }
 
 
-def conditions(search: Search) -> list[sa.ColumnElement[bool]]:
+def conditions(search: StudySearch) -> list[sa.ColumnElement[bool]]:
+    check_order(search.first_date, search.last_date)
     found = [STATES[search.state]] if search.state else []
     if search.site:
         found.append(Study.site_id.in_(sa.select(Site.id).filter_by(name=search.site)))

@@ -14,11 +14,13 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core.objects import Objects
+from rimscreen.core.programme import Programme
 from rimscreen.pathway.pictures import find_picture
 from rimscreen.records.outlines import turn
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import Correction, Grade, Grading
 from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.views.shown import note_view, showing
 from rimscreen_models.results import Eye, Outlines
 from rimscreen_models.retinas import retina_jpeg
 from rimscreen_models.tracing import mask_of
@@ -35,6 +37,13 @@ class Corrected:
     turned: bool
     width: int
     height: int
+
+
+def export_corrections(programme: Programme, user: User) -> Iterator[bytes]:
+    with showing(programme, user) as db:
+        photographs = corrected_photographs(db, user)
+        note_view(db, "corrections_exported", study_ids=sorted({one.study_id for one in photographs}))
+    return labelled_set(programme.objects, photographs)
 
 
 def corrected_photographs(db: Session, user: User) -> list[Corrected]:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from rimscreen.core.database import MAX_ID
 from rimscreen.core.entry import Entry
+from rimscreen.intake import limits
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
 from rimscreen.settling.destinations import Destination
 from rimscreen.settling.editing import MAX_NAME_LENGTH
@@ -52,3 +53,12 @@ class Keep(Entry):
 class Join(Entry):
     site: str = Field(min_length=1)
     register_of: str = Field(min_length=1, description="The site whose register it moves into.")
+
+
+class Erasure(Entry):
+    patient_id: str = Field(max_length=limits.MAX_NAME_LENGTH, description="Their own id, to confirm.")
+
+
+class UnregisteredErasure(Entry):
+    patient_id: str = Field(min_length=1, max_length=limits.MAX_NAME_LENGTH)
+    site: str | None = None

@@ -50,7 +50,7 @@ def view_follow_up(programme: Programme, user: User, study_id: int) -> FollowUpV
     with showing(programme, user) as db:
         study = get_study(db, user, study_id)
         note_view(db, "study_viewed", study.id)
-        return present_follow_up(db, present_study(None, user, study))
+        return present_follow_up(db, present_study(user, study))
 
 
 def present_follow_up(db: Session, study: StudyView) -> FollowUpView:

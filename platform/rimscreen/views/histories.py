@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.tables import User
 from rimscreen.records.results import Result, results_of
 from rimscreen.records.tables.follow_up import FollowUp
-from rimscreen.records.tables.grading import Flag, Grade, GradeSighting, Grading, Review
+from rimscreen.records.tables.grading import Flag, Grade, Grading, Review, SeenGrades
 from rimscreen.records.tables.studies import Study
 from rimscreen.views.shown import session_of
 
@@ -58,9 +58,9 @@ def _read(db: Session, user: User, studies: list[Study]) -> dict[int, History]:
         query = sa.select(table.study_id, table).where(table.study_id.in_(study_ids), whose)
         for study_id, row in db.execute(query.order_by(table.id)):
             getattr(histories[study_id], name).append(row)
-    sightings = sa.select(Grading.study_id, Grading.id).join(GradeSighting)
+    seen_rounds = sa.select(Grading.study_id, Grading.id).join(SeenGrades)
     for study_id, grading_id in db.execute(
-        sightings.where(GradeSighting.user_id == user.id, Grading.study_id.in_(study_ids))
+        seen_rounds.where(SeenGrades.user_id == user.id, Grading.study_id.in_(study_ids))
     ):
         histories[study_id].sighted.add(grading_id)
     return histories

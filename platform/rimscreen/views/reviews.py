@@ -10,12 +10,14 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.permissions import may_arbitrate
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import Conflict
+from rimscreen.core.programme import Programme
 from rimscreen.grading import leases, queries
 from rimscreen.records.studies import get_study
 from rimscreen.records.tables.grading import Review, Verdict
 from rimscreen.records.tables.studies import Outcome, Photograph, Study
 from rimscreen.views.histories import history_of
 from rimscreen.views.photographs import PhotographView
+from rimscreen.views.shown import note_view, showing
 from rimscreen.views.studies import StudyView, present_study
 from rimscreen_models.results import Eye, Profile, Reading
 
@@ -23,10 +25,15 @@ CLOSE_UP_DISCS = 1.9  # wide enough to show haemorrhages and nerve fibres next t
 MOST_COUNTED = 1000
 
 
-class Lease(BaseModel):
+class ReviewLease(BaseModel):
     id: int
     study_id: int
     stage: Literal["grade", "arbitration"]
+
+
+class Recorded(BaseModel):
+    id: int
+    study_id: int
 
 
 class EarlierVisit(BaseModel):
@@ -37,7 +44,7 @@ class EarlierVisit(BaseModel):
     profiles: dict[Eye, Profile] = Field(default_factory=dict)
 
 
-class ReviewView(Lease):
+class ReviewView(ReviewLease):
     masked: bool = Field(description="True until the impression is given.")
     impression: dict[Eye, Verdict] | None
     study: StudyView
@@ -63,12 +70,20 @@ class OpenFlag(BaseModel):
     urgent: bool
 
 
-def present_lease(review: Review) -> Lease:
+def present_lease(review: Review) -> ReviewLease:
     stage: Literal["grade", "arbitration"] = "arbitration" if review.stage == "arbitration" else "grade"
-    return Lease(id=review.id, study_id=review.study_id, stage=stage)
+    return ReviewLease(id=review.id, study_id=review.study_id, stage=stage)
 
 
-def present_review(_: object, db: Session, user: User, review_id: int) -> ReviewView:
+def view_review(programme: Programme, user: User, review_id: int) -> ReviewView:
+    with showing(programme, user) as db:
+        view = _present_review(db, user, review_id)
+        earlier_ids = [visit.study_id for visit in view.earlier]
+        note_view(db, "review_viewed", view.study_id, review_id=review_id, study_ids=earlier_ids)
+        return view
+
+
+def _present_review(db: Session, user: User, review_id: int) -> ReviewView:
     review = leases.find_review(db, user, review_id)
     if reason := leases.why_ended(db.get_one(Study, review.study_id), review):
         raise Conflict(reason)
@@ -79,7 +94,7 @@ def present_review(_: object, db: Session, user: User, review_id: int) -> Review
         **present_lease(review).model_dump(),
         masked=not review.unmasked,
         impression=review.impression,
-        study=present_study(None, user, study, "graded"),
+        study=present_study(user, study, "graded"),
         earlier=[_earlier_visit(user, one, review.unmasked) for one in earlier],
         close_ups={one.id: square for one in photographs if (square := _close_up(one))},
     )
@@ -100,7 +115,7 @@ def present_open_flags(db: Session, user: User) -> list[OpenFlag]:
 
 
 def _earlier_visit(user: User, study: Study, unmasked: bool) -> EarlierVisit:
-    view, result = present_study(None, user, study, "graded"), history_of(study, user).result
+    view, result = present_study(user, study, "graded"), history_of(study, user).result
     visit = EarlierVisit(study_id=study.id, visit_date=study.visit_date, photographs={})
     for eye, views in view.decided.items():
         # A visit that still waits for its grades may come to this grader, so its profile stays masked.

@@ -17,7 +17,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.core.database import Database, Table
 from rimscreen.core.programme import Programme
-from rimscreen.records.tables.grading import GradeSighting, ScoreSighting
+from rimscreen.records.tables.grading import SeenGrades, SeenScore
 
 
 @dataclass
@@ -52,12 +52,8 @@ def seen_through(db: Session) -> Seen:
 def save(database: Database, reader: Session, user: User) -> None:
     seen = reader.info.pop(Seen, Seen())
     new = {
-        ScoreSighting: _not_yet_stored(
-            reader, user, ScoreSighting, ScoreSighting.photograph_id, seen.photograph_ids
-        ),
-        GradeSighting: _not_yet_stored(
-            reader, user, GradeSighting, GradeSighting.grading_id, seen.grading_ids
-        ),
+        SeenScore: _not_yet_stored(reader, user, SeenScore, SeenScore.photograph_id, seen.photograph_ids),
+        SeenGrades: _not_yet_stored(reader, user, SeenGrades, SeenGrades.grading_id, seen.grading_ids),
     }
     if seen.views or any(new.values()):
         with database.write() as db:
@@ -71,7 +67,7 @@ def save(database: Database, reader: Session, user: User) -> None:
 def _not_yet_stored(
     reader: Session,
     user: User,
-    table: type[ScoreSighting | GradeSighting],
+    table: type[SeenScore | SeenGrades],
     column: InstrumentedAttribute[int],
     ids: set[int],
 ) -> list[dict[str, int]]:

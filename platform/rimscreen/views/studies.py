@@ -82,7 +82,7 @@ class StudyView(BaseModel):
     masked: SkipJsonSchema[bool] = Field(True, exclude=True)
 
 
-def present_study(_: object, user: User, study: Study, occasion: Occasion = "opened") -> StudyView:
+def present_study(user: User, study: Study, occasion: Occasion = "opened") -> StudyView:
     history = history_of(study, user)
     result, sight = history.result, sight_of(user, history, occasion)
     corrections = [one for one in result.corrections if sight.others or one.grader_id == user.id]

@@ -16,7 +16,7 @@ from rimscreen.core import formats
 from rimscreen.core.database import MAX_ID
 from rimscreen.core.programme import Programme
 from rimscreen.operations.readiness import Readiness
-from rimscreen.views import charts
+from rimscreen.views import charts, shown
 from rimscreen.web import current, routes
 from rimscreen.web.access import check_access, public, requires
 from rimscreen.web.errors import handle_errors
@@ -80,6 +80,7 @@ def create_app(programme: Programme | None = None) -> APIFlask:
     handle_errors(app)
     app.before_request(check_access)
     app.after_request(_add_headers)
+    app.after_request(_save_shown)
     handle_forms(app)
     app.teardown_request(_close_reader)
     app.get("/")(app.doc(hide=True)(home))
@@ -108,6 +109,13 @@ def health() -> dict[str, str]:
 def _add_headers(response: Response) -> Response:
     for name, value in HEADERS.items():
         response.headers.setdefault(name, value)
+    return response
+
+
+def _save_shown(response: Response) -> Response:
+    """In case a route presents a score outside `showing`."""
+    if g.get("user") and "reader" in g:
+        shown.save(current.programme().database, current.reader(), current.user())
     return response
 
 

@@ -12,7 +12,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from rimscreen.core.problems import Unavailable
 from rimscreen.web.access import check_access
-from rimscreen.web.intake.api import expect_body
+from rimscreen.web.intake.uploads import expect_body
 
 SMALL_BODY = 1 << 16  # bytes; anyone may send this much
 IN_MEMORY = 1 << 20

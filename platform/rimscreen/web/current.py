@@ -6,9 +6,7 @@ from typing import cast
 from flask import current_app, g
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
-from rimscreen.audit.tables import EventKind
 from rimscreen.core.programme import Programme
 from rimscreen.operations.readiness import Findings, Readiness
 
@@ -36,8 +34,3 @@ def findings() -> Findings:
 
 def user() -> User:
     return cast(User, g.user)
-
-
-def record_view(kind: EventKind, study_id: int | None = None, **details: object) -> None:
-    with transaction() as db:
-        record(db, user(), kind, study_id, **details)

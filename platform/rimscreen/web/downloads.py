@@ -22,6 +22,13 @@ def download(
     return Response(content, mimetype=media_type, headers={"Content-Disposition": f"{how}; filename={name}"})
 
 
+def inline_pdf(pdf: bytes, name: str) -> Response:
+    response = download(pdf, name, "application/pdf", "inline")
+    # A browser may hold its own PDF viewer to the policy that pages have.
+    response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"
+    return response
+
+
 def csv_download(name: str, model: type[BaseModel], pages: Iterable[Sequence[BaseModel]]) -> Response:
     """A column for each of the model's fields. It is streamed, so a long list is never whole in memory."""
     rest = iter(pages)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from apiflask import APIBlueprint, APIFlask
+from apiflask import APIFlask
 from flask import Response, abort, flash, g, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -17,7 +17,7 @@ from sqlalchemy.exc import OperationalError
 from werkzeug.datastructures import MultiDict
 
 from rimscreen.accounts.submissions import Answer, Fields, Submissions
-from rimscreen.core.problems import Problem
+from rimscreen.core.problems import NotFound, Problem, Throttled
 from rimscreen.core.stale import Facts
 from rimscreen.web import current
 from rimscreen.web.access import is_api_call, start_session
@@ -89,6 +89,8 @@ def pass_on(endpoint: str, **values: int | str) -> ResponseReturnValue:
 
 def refuse(problem: Problem) -> ResponseReturnValue | None:
     """Leads back to the form that caused the problem. None if there is no such form."""
+    if isinstance(problem, NotFound | Throttled) and not g.get("user"):
+        return None  # or anyone could have us store answers without limit
     if "sending" in g and (page := _came_from()):
         return _answer(
             Answer(page=page, message=str(problem), refused=True, action=_action(), fields=_typed())
@@ -98,10 +100,6 @@ def refuse(problem: Problem) -> ResponseReturnValue | None:
         _submissions().finish(request.args["form"], answer)
         return _lead_to(request.args["form"], answer)
     return None
-
-
-def answering(blueprint: APIBlueprint) -> APIBlueprint:
-    return blueprint
 
 
 def _take_once() -> ResponseReturnValue | None:

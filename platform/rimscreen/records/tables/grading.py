@@ -219,7 +219,7 @@ class Correction(Table):
     grader: Mapped[User] = relationship(lazy="selectin")
 
 
-class ScoreSighting(Table):
+class SeenScore(Table):
     """A user saw a score other than as its grader. It is the photograph's, so it follows a move."""
 
     __tablename__ = "score_sightings"
@@ -229,7 +229,7 @@ class ScoreSighting(Table):
     photograph_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"))
 
 
-class GradeSighting(Table):
+class SeenGrades(Table):
     """A user saw others' work on a round that was still open."""
 
     __tablename__ = "grade_sightings"

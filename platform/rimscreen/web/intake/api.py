@@ -4,7 +4,6 @@ import io
 import sys
 from datetime import date
 from typing import Annotated
-from urllib.parse import unquote
 
 from apiflask import APIBlueprint
 from flask import request
@@ -12,12 +11,11 @@ from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_read_batches, may_upload
 from rimscreen.core.entry import Entry
-from rimscreen.core.paging import Paging, page_of
+from rimscreen.core.paging import Paging
 from rimscreen.core.problems import Problem
 from rimscreen.intake import answers, batches, parcels, queries
-from rimscreen.intake.columns import LONGEST_HEADING, Column, WhichColumns
+from rimscreen.intake.columns import LONGEST_HEADING, Meaning, WhichColumns
 from rimscreen.intake.limits import (
-    MAX_ARCHIVE_BYTES,
     MAX_COLUMNS,
     MAX_IDENTIFIER_LENGTH,
     MAX_KEY_LENGTH,
@@ -25,14 +23,13 @@ from rimscreen.intake.limits import (
     MAX_PARCEL_BYTES,
 )
 from rimscreen.intake.manifests import Ask
-from rimscreen.intake.names import is_archive
-from rimscreen.intake.receipts import check_open
 from rimscreen.intake.reception import Reception, Sent
 from rimscreen.records.tables.intake import Batch
-from rimscreen.views.receipts import BatchView, LineView, present_batch, present_batches, present_line
+from rimscreen.views.batches import BatchList, view_batch, view_batches
+from rimscreen.views.receipts import BatchView, LineView, present_line
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen_models.limits import MAX_BYTES
+from rimscreen.web.intake.uploads import file_name
 
 blueprint = APIBlueprint("intake_api", __name__, tag="Intake")
 
@@ -60,39 +57,13 @@ class Asking(BaseModel):
 
 
 class Columns(Entry):
-    columns: dict[Annotated[str, Field(max_length=LONGEST_HEADING)], Column | None] = Field(
+    columns: dict[Annotated[str, Field(max_length=LONGEST_HEADING)], Meaning | None] = Field(
         max_length=MAX_COLUMNS, description="What each heading holds; null if it is not to be read."
     )
 
 
 class Lines(BaseModel):
     lines: list[LineView]
-
-
-class BatchList(BaseModel):
-    batches: list[BatchView]
-    next: int | None
-
-
-def find_batch(batch_id: int) -> Batch:
-    return queries.get_batch(current.reader(), current.user(), batch_id)
-
-
-def view_batch(batch_id: int) -> BatchView:
-    current.reader().expire_all()
-    return present_batch(current.reader(), current.user(), find_batch(batch_id))
-
-
-def view_batches(paging: Paging) -> BatchList:
-    page = page_of(current.reader(), queries.batches_of(current.user()), paging, newest_first=True)
-    return BatchList(batches=present_batches(current.reader(), page.rows), next=page.next)
-
-
-def retry(batch_id: int) -> int:
-    batch = find_batch(batch_id)
-    with current.transaction() as db:
-        count = batches.retry_batch(db, current.user(), batch.id)
-    return count
 
 
 @blueprint.url_value_preprocessor
@@ -104,18 +75,6 @@ def _lift_the_size_limit(endpoint: str | None, _: object) -> None:
         request.max_content_length = MAX_PARCEL_BYTES
 
 
-def expect_body() -> int | None:
-    """For an upload whose body is still arriving: keeps its batch open, and gives the most it may bring."""
-    if request.endpoint not in ("intake_api.send_file", "intake_api.send_manifest", "intake_api.send_parcel"):
-        return None
-    batch = find_batch((request.view_args or {})["batch_id"])
-    check_open(batch)
-    batches.keep_open(current.programme().database, batch)
-    if request.endpoint == "intake_api.send_parcel":
-        return MAX_PARCEL_BYTES
-    return MAX_ARCHIVE_BYTES if is_archive(_file_name()) else MAX_BYTES
-
-
 @blueprint.errorhandler(WhichColumns)
 def _ask_which_columns(question: WhichColumns) -> tuple[dict[str, object], int]:
     header = question.header
@@ -124,8 +83,12 @@ def _ask_which_columns(question: WhichColumns) -> tuple[dict[str, object], int]:
     return {"code": question.code, "message": str(question), "detail": detail}, question.status
 
 
+def _batch(batch_id: int) -> Batch:
+    return queries.get_batch(current.reader(), current.user(), batch_id)
+
+
 def _reception(batch_id: int, ask: Ask = "if_needed") -> Reception:
-    return Reception(current.programme(), current.user(), find_batch(batch_id), ask)
+    return Reception(current.programme(), current.user(), _batch(batch_id), ask)
 
 
 def _key() -> str | None:
@@ -135,13 +98,8 @@ def _key() -> str | None:
     return key
 
 
-def _file_name() -> str:
-    # WSGI reads headers as Latin-1, and curl sends a name as it is typed.
-    return unquote(request.headers.get("File-Name", "").encode("latin-1"))
-
-
 def _sent(default_name: str = "") -> Sent:
-    name = _file_name() or default_name
+    name = file_name() or default_name
     if not name or request.mimetype.startswith("multipart/"):
         raise Problem("Send the file's bytes as the body, and its name in the File-Name header.")
     # The server has the whole body by now, and this is its own file, in which a ZIP's reader can seek.
@@ -156,7 +114,7 @@ def open_batch(new: NewBatch) -> BatchView:
     """Open a batch. Send its manifest if it has one, then its files one by one, and then close it."""
     with current.transaction() as db:
         batch = batches.open_batch(db, current.user(), new.site, new.patient_id, new.visit_date, new.pattern)
-    return view_batch(batch.id)
+    return view_batch(current.programme(), current.user(), batch.id)
 
 
 @blueprint.post("/batches/<id:batch_id>/files")
@@ -209,7 +167,7 @@ def name_columns(batch_id: int, said: Columns) -> Columns:
 
     The batch's site remembers the answer for every manifest that has all of these headings.
     """
-    batch = find_batch(batch_id)
+    batch = _batch(batch_id)
     with current.transaction() as db:
         answers.remember(db, current.user(), batch.site_id, said.columns)
     return said
@@ -229,8 +187,8 @@ def report_unsent(batch_id: int, unsent: UnsentFile) -> LineView:
 @requires(may_upload)
 def close_batch(batch_id: int) -> BatchView:
     """Close a batch, so that its studies can be graded."""
-    batches.close_batch(current.programme().database, current.user(), find_batch(batch_id).id)
-    return view_batch(batch_id)
+    batches.close_batch(current.programme().database, current.user(), _batch(batch_id).id)
+    return view_batch(current.programme(), current.user(), batch_id)
 
 
 @blueprint.post("/batches/<id:batch_id>/cancel")
@@ -238,8 +196,8 @@ def close_batch(batch_id: int) -> BatchView:
 @requires(may_read_batches)
 def cancel_batch(batch_id: int) -> BatchView:
     """Close a batch and stop its analyses. What has arrived is graded without the model."""
-    batches.cancel_batch(current.programme().database, current.user(), find_batch(batch_id).id)
-    return view_batch(batch_id)
+    batches.cancel_batch(current.programme().database, current.user(), batch_id)
+    return view_batch(current.programme(), current.user(), batch_id)
 
 
 @blueprint.post("/batches/<id:batch_id>/retry")
@@ -247,8 +205,9 @@ def cancel_batch(batch_id: int) -> BatchView:
 @requires(may_read_batches)
 def retry_batch(batch_id: int) -> BatchView:
     """Queue a batch's failed and cancelled analyses again."""
-    retry(batch_id)
-    return view_batch(batch_id)
+    with current.transaction() as db:
+        batches.retry_batch(db, current.user(), batch_id)
+    return view_batch(current.programme(), current.user(), batch_id)
 
 
 @blueprint.get("/batches")
@@ -257,7 +216,7 @@ def retry_batch(batch_id: int) -> BatchView:
 @requires(may_read_batches)
 def list_batches(paging: Paging) -> BatchList:
     """List batches, newest first."""
-    return view_batches(paging)
+    return view_batches(current.programme(), current.user(), paging)
 
 
 @blueprint.get("/batches/<id:batch_id>")
@@ -265,4 +224,4 @@ def list_batches(paging: Paging) -> BatchList:
 @requires(may_read_batches)
 def get_batch(batch_id: int) -> BatchView:
     """Get a batch's counts and progress."""
-    return view_batch(batch_id)
+    return view_batch(current.programme(), current.user(), batch_id)

@@ -1,42 +1,17 @@
 """How file names and dates are read."""
 
-from datetime import date
-from typing import Annotated
-
 from apiflask import APIBlueprint
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from rimscreen.accounts.permissions import any_user, may_administer, may_upload
-from rimscreen.core.entry import Entry
 from rimscreen.intake import batches, queries
 from rimscreen.intake.entries import NewDateOrder
-from rimscreen.intake.limits import MAX_NAME_LENGTH
-from rimscreen.intake.names import is_archive, is_manifest
-from rimscreen.intake.patterns import Named, Pattern
+from rimscreen.intake.trials import PatternPreview, Trial, try_pattern
 from rimscreen.records.tables.intake import DateOrder
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen_models.names import eye_from_name, is_clutter
-from rimscreen_models.results import Eye
 
 blueprint = APIBlueprint("reading_api", __name__, tag="Intake")
-
-
-class Trial(Entry):
-    pattern: str = Field(max_length=200)
-    files: list[Annotated[str, Field(max_length=MAX_NAME_LENGTH)]] = Field(max_length=1000)
-
-
-class NameReading(BaseModel):
-    file: str
-    patient_id: str | None = Field(description="None if the name does not fit.")
-    eye: Eye | None
-    visit_date: date | None
-    fault: str | None
-
-
-class PatternPreview(BaseModel):
-    files: list[NameReading]
 
 
 class DateOrderView(BaseModel):
@@ -49,21 +24,7 @@ class DateOrderView(BaseModel):
 @requires(may_upload)
 def preview_pattern(trial: Trial) -> PatternPreview:
     """Show what a pattern would read in these file names. Nothing is stored."""
-    pattern, order = Pattern(trial.pattern), queries.date_order(current.reader())
-    readings = []
-    for name in trial.files:
-        if not (is_clutter(name) or is_manifest(name) or is_archive(name)):
-            named = pattern.read(name, order) or Named(None)
-            readings.append(
-                NameReading(
-                    file=name,
-                    patient_id=named.patient_identifier,
-                    eye=named.eye or eye_from_name(name),
-                    visit_date=named.visit_date,
-                    fault=named.fault,
-                )
-            )
-    return PatternPreview(files=readings)
+    return try_pattern(current.reader(), trial)
 
 
 @blueprint.get("/settings/dates")

@@ -1,23 +1,12 @@
 from apiflask import APIBlueprint
-from pydantic import Field
 
 from rimscreen.accounts.permissions import may_administer, may_settle_identities
-from rimscreen.core.entry import Entry
-from rimscreen.intake.limits import MAX_NAME_LENGTH
 from rimscreen.settling import erasure, strays
+from rimscreen.settling.entries import Erasure, UnregisteredErasure
 from rimscreen.web import current
 from rimscreen.web.access import requires
 
 blueprint = APIBlueprint("erasure_api", __name__, tag="Patients")
-
-
-class Erasure(Entry):
-    patient_id: str = Field(max_length=MAX_NAME_LENGTH, description="Their own id, to confirm.")
-
-
-class UnregisteredErasure(Entry):
-    patient_id: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
-    site: str | None = None
 
 
 @blueprint.post("/patients/<id:number>/erase")

@@ -9,21 +9,22 @@ from rimscreen.accounts.permissions import (
     may_settle_identities,
 )
 from rimscreen.pathway import mistakes
+from rimscreen.pathway.mistakes import AbsentEye, NewMistake
 from rimscreen.settling import erasure, strays
+from rimscreen.settling.entries import Erasure, UnregisteredErasure
 from rimscreen.views.trends import trends_of
+from rimscreen.views.visits import view_patient
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
-from rimscreen.web.patients import api
-from rimscreen.web.patients.erasure_api import Erasure, UnregisteredErasure
 
-blueprint = forms.answering(APIBlueprint("patients", __name__, enable_openapi=False))
+blueprint = APIBlueprint("patients", __name__, enable_openapi=False)
 blueprint.add_app_template_global(mistakes.absence_facts)
 
 
 @blueprint.get("/patients/<id:number>")
 @requires(may_read_studies)
 def show(number: int) -> ResponseReturnValue:
-    record = api.view_patient(number)
+    record = view_patient(current.programme(), current.user(), number)
     if record.patient.id != number:
         return redirect(url_for(".show", number=record.patient.id))
     return render_template("patients/patient.html", **dict(record), trends=trends_of(record.studies))
@@ -54,7 +55,7 @@ def delete_file(line_id: int) -> ResponseReturnValue:
 @blueprint.post("/studies/<id:study_id>/absent-eye")
 @requires(may_read_batches)
 def report_absent(study_id: int) -> ResponseReturnValue:
-    absent = forms.read(api.AbsentEye)
+    absent = forms.read(AbsentEye)
     with current.transaction() as db:
         mistakes.report_absent_eye(db, current.user(), study_id, absent.eye, forms.seen())
     return forms.done(
@@ -67,5 +68,7 @@ def report_absent(study_id: int) -> ResponseReturnValue:
 @blueprint.post("/photographs/<id:photograph_id>/mistakes")
 @requires(may_read_batches)
 def report(photograph_id: int) -> ResponseReturnValue:
-    api.report(photograph_id, forms.read(api.NewMistake))
+    new = forms.read(NewMistake)
+    with current.transaction() as db:
+        mistakes.report_mistake(db, current.user(), photograph_id, new)
     return forms.done("A manager will see your report.")

@@ -10,10 +10,11 @@ from rimscreen.reports.document import Report, ReportKind
 from rimscreen.reports.making import TITLES, view_report
 from rimscreen.reports.plotting import plot
 from rimscreen.reports.selection import ReportFilters, cameras_at
+from rimscreen.reports.study_report import print_study
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
+from rimscreen.web.downloads import inline_pdf
 from rimscreen.web.reports import KINDS
-from rimscreen.web.reports.study_api import print_study
 
 blueprint = APIBlueprint("reports", __name__, enable_openapi=False)
 blueprint.add_app_template_global(plot)
@@ -105,4 +106,4 @@ def start_export() -> ResponseReturnValue:
 @blueprint.get("/studies/<id:study_id>/report.pdf")
 @requires(may_read_studies)
 def study_report(study_id: int) -> Response:
-    return print_study(study_id)
+    return inline_pdf(*print_study(current.programme(), current.user(), study_id))

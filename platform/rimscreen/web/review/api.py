@@ -1,8 +1,7 @@
 """A grader's calls."""
 
 from apiflask import APIBlueprint
-from flask import Response, current_app, g, jsonify
-from itsdangerous import Signer
+from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
 from rimscreen.accounts.permissions import may_grade
@@ -12,17 +11,18 @@ from rimscreen.grading import corrections, grades, leases
 from rimscreen.grading.entries import DraftEntry, GradeEntry, Impression
 from rimscreen.pathway import eyes
 from rimscreen.records.tables.grading import Review
-from rimscreen.views import shown
 from rimscreen.views.reviews import (
-    Lease,
+    Recorded,
+    ReviewLease,
     ReviewView,
     Workload,
     present_lease,
-    present_review,
     present_workload,
+    view_review,
 )
 from rimscreen.web import current
 from rimscreen.web.access import requires
+from rimscreen.web.review.tickets import is_ticket_for
 from rimscreen_models.results import Eye
 
 blueprint = APIBlueprint("review_api", __name__, tag="Review")
@@ -32,11 +32,6 @@ NOTHING = {204: "Nothing waits for this user"}
 
 class Ahead(BaseModel):
     after: int | None = Field(None, ge=0, le=MAX_ID, description="A review that you hold: get the next one.")
-
-
-class Recorded(BaseModel):
-    id: int
-    study_id: int
 
 
 class EyeChange(Entry):
@@ -49,36 +44,13 @@ class EyeChanges(Entry):
     draft: DraftEntry | None = Field(None, description="Your draft as it stands with the eyes changed.")
 
 
-@blueprint.after_app_request
-def save_sightings(response: Response) -> Response:
-    if g.get("user") and "reader" in g:
-        shown.save(current.programme().database, current.reader(), current.user())
-    return response
-
-
-def view_review(review_id: int) -> ReviewView:
-    view = present_review(current.programme(), current.reader(), current.user(), review_id)
-    earlier_ids = [visit.study_id for visit in view.earlier]
-    current.record_view("review_viewed", view.study_id, review_id=review_id, study_ids=earlier_ids)
-    return view
-
-
-def ticket_for(review_id: int) -> str:
-    """Only the review's own grader is given it, so it shows that a draft was entered on their page."""
-    return _tickets().get_signature(str(review_id)).decode()
-
-
-def _tickets() -> Signer:
-    return Signer(current_app.config["SECRET_KEY"], salt="draft")
-
-
 def _lease_or_nothing(review: Review | None) -> Response:
     return jsonify(present_lease(review).model_dump()) if review else Response(status=204)
 
 
 @blueprint.post("/reviews/next")
 @blueprint.input(Ahead, location="query", arg_name="ahead")
-@blueprint.output(Lease)
+@blueprint.output(ReviewLease)
 @blueprint.doc(responses=NOTHING)
 @requires(may_grade)
 def next_review(ahead: Ahead) -> Response:
@@ -101,7 +73,7 @@ def get_workload() -> Workload:
 @requires(may_grade)
 def get_review(review_id: int) -> ReviewView:
     """Get an open review of yours, with its study and the patient's earlier visits."""
-    return view_review(review_id)
+    return view_review(current.programme(), current.user(), review_id)
 
 
 @blueprint.post("/reviews/<id:review_id>/impression")
@@ -121,7 +93,7 @@ def give_impression(review_id: int, impression: Impression) -> str:
 @requires(may_grade)
 def save_draft(review_id: int, entry: DraftEntry) -> str:
     """Keep what you have entered so far. If the review ends without it, a senior is told what you found."""
-    has_ticket = bool(entry.ticket and _tickets().verify_signature(str(review_id), entry.ticket))
+    has_ticket = is_ticket_for(review_id, entry.ticket)
     leases.save_draft(current.programme().database, current.user(), review_id, entry, has_ticket=has_ticket)
     return ""
 
@@ -137,10 +109,10 @@ def give_grade(review_id: int, entry: GradeEntry) -> Recorded:
 
 
 @blueprint.post("/reviews/<id:review_id>/corrections")
-@blueprint.input(corrections.Change, arg_name="change")
+@blueprint.input(corrections.OutlineEdit, arg_name="change")
 @blueprint.output({}, status_code=204)
 @requires(may_grade)
-def correct(review_id: int, change: corrections.Change) -> str:
+def correct(review_id: int, change: corrections.OutlineEdit) -> str:
     """Correct a photograph's outlines, or turn it. This replaces your last correction of it."""
     with current.transaction() as db:
         corrections.correct(current.programme(), db, current.user(), review_id, change)
@@ -149,7 +121,7 @@ def correct(review_id: int, change: corrections.Change) -> str:
 
 @blueprint.post("/reviews/<id:review_id>/eyes")
 @blueprint.input(EyeChanges, arg_name="body")
-@blueprint.output(Lease)
+@blueprint.output(ReviewLease)
 @blueprint.doc(responses={204: "The new round is for other graders"})
 @requires(may_grade)
 def change_eyes(review_id: int, body: EyeChanges) -> Response:

@@ -10,11 +10,10 @@ from rimscreen.grading.entries import Amendment, Settlement
 from rimscreen.grading.protocols import Rules
 from rimscreen.reports import corrections_export
 from rimscreen.views.grades import FlagView
-from rimscreen.views.reviews import OpenFlag, present_open_flags
+from rimscreen.views.reviews import OpenFlag, Recorded, present_open_flags
 from rimscreen.web import current
 from rimscreen.web.access import requires
 from rimscreen.web.downloads import download
-from rimscreen.web.review.api import Recorded
 
 blueprint = APIBlueprint("oversight_api", __name__, tag="Review")
 
@@ -85,10 +84,5 @@ def change_protocol(rules: Rules) -> Rules:
 @requires(may_read_reports)
 def export_corrections() -> Response:
     """Download graders' corrected outlines, with their photographs, as a set for `recalibrate`."""
-    photographs = corrections_export.corrected_photographs(current.reader(), current.user())
-    current.record_view("corrections_exported", study_ids=sorted({one.study_id for one in photographs}))
-    return download(
-        corrections_export.labelled_set(current.programme().objects, photographs),
-        "corrections.zip",
-        "application/zip",
-    )
+    pieces = corrections_export.export_corrections(current.programme(), current.user())
+    return download(pieces, "corrections.zip", "application/zip")

@@ -7,9 +7,10 @@ from rimscreen.accounts.permissions import may_grade
 from rimscreen.core.entry import MAX_TEXT
 from rimscreen.grading.drafts import draft_of
 from rimscreen.views import grading_words
+from rimscreen.views.reviews import view_review
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen.web.review.api import ticket_for, view_review
+from rimscreen.web.review.tickets import ticket_for
 from rimscreen_models.risk import PART_NAMES
 
 blueprint = APIBlueprint("review", __name__, enable_openapi=False)
@@ -28,6 +29,6 @@ def workstation() -> str:
 @requires(may_grade)
 def case(review_id: int) -> str:
     """The part of the workstation that shows one review."""
-    review = view_review(review_id)
+    review = view_review(current.programme(), current.user(), review_id)
     draft = draft_of(current.reader(), review_id)
     return render_template("review/case.html", review=review, draft=draft, ticket=ticket_for(review_id))
