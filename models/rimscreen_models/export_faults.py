@@ -4,12 +4,13 @@ import cv2
 import numpy as np
 
 from rimscreen_models.backends import Networks
-from rimscreen_models.gate import reason_ungradable
+from rimscreen_models.gate import FALSE_COLOUR, TOO_SMALL, reason_ungradable
 from rimscreen_models.inspection import Inspection, inspect
 from rimscreen_models.views import Pixels
 
 SIDEWAYS = "The picture lies on its side. Export it upright, with the disc beside the macula."
 SEVERAL = "The picture holds more than one photograph. Export each as a file of its own."
+OF_EXPORT = {SIDEWAYS, SEVERAL, FALSE_COLOUR, TOO_SMALL}
 
 SURE_OF_THE_EYE = 9  # a logit, which 19 in 20 upright photographs pass
 LONGEST_FIELD = 1.6  # of one photograph, over its short side

@@ -1,15 +1,19 @@
 """Which spreadsheet is the manifest, and which of its columns is which."""
 
+import io
 import random
 import string
 from datetime import date
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from rimscreen.core.problems import Unavailable
 from rimscreen.intake import limits, manifest_rows, reception
 from rimscreen.records.tables.intake import ManifestRow
+from tests.models.files import saved
 from tests.service.clinic import embedded
 from tests.service.photographs import dicom, fundus, zipped
 from tests.service.spreadsheets import workbook
@@ -132,6 +136,18 @@ def test_a_zip_of_exactly_the_limit_is_taken(admin, monkeypatch):
     for count, status in (3, "skipped"), (4, "refused"):
         files = {f"{number}.jpg": fundus("L", number) for number in range(count)}
         assert admin.send(admin.open_batch(), "day.zip", zipped(files)).json["status"] == status
+
+
+@embedded
+def test_nobody_is_called_back_for_a_fault_of_export(clinic, admin):
+    left = np.asarray(Image.open(io.BytesIO(fundus())))
+    files = {"7_L.jpg": np.hstack([left[:, ::-1], left]), "8_L.jpg": np.rot90(left), "8_R.jpg": left[:, ::-1]}
+    files = {name: saved(Image.fromarray(pixels), "JPEG") for name, pixels in files.items()}
+    batch_id = admin.upload(files, pattern="{patient}_{eye}", visit_date="2024-11-30")
+    clinic.analyse()
+    page, lines = admin.page(f"/batches/{batch_id}"), admin.api("GET", f"batches/{batch_id}/receipt.csv").text
+    assert ("Export again" in page, "Photograph again" in page) == (True, False)
+    assert (lines.count("export again,"), lines.count("photograph again,")) == (3, 0)
 
 
 @embedded

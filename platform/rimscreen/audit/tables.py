@@ -44,6 +44,7 @@ EventKind = Literal[
     "receipt_viewed",
     "batch_cancelled",
     "date_order_set",
+    "columns_named",
     "held_settled",
     "manifest_read",
     # patients

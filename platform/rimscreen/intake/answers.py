@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import Problem
 from rimscreen.intake.columns import Meanings, key_of
@@ -28,3 +29,4 @@ def remember(db: Session, user: User, site_id: int, answer: Meanings) -> None:
         raise Problem(f"Only one column can be the {twice}.")
     if columns not in answers_at(db, site_id)[:1]:
         db.add(ColumnAnswer(site_id=site_id, author_id=user.id, columns=columns))
+        record(db, user, "columns_named", site_id=site_id)

@@ -24,7 +24,8 @@ def receipt_csv(programme: Programme, user: User, batch: Batch) -> Iterator[str]
     yield "\ufeff" + ",".join(COLUMNS) + "\r\n"  # the mark tells a spreadsheet that this is UTF-8
     with programme.database.read() as db:
         for retakes in _pages(lambda paging: receipts.present_retakes(db, user, batch, paging)):
-            yield _text("photograph again", [dict(retake) for retake in retakes.retakes])
+            for section, exported in ("photograph again", False), ("export again", True):
+                yield _text(section, [dict(one) for one in retakes.retakes if one.export_again == exported])
         for receipt in _pages(
             lambda paging: receipts.present_receipt(programme, db, user, batch, paging, scores=False)
         ):

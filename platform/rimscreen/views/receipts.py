@@ -16,6 +16,7 @@ from rimscreen.records.tables.intake import Batch, Line, LineKind, LineStatus
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import EYES, Placement, Study
 from rimscreen.views.photographs import PhotographView, present_photograph
+from rimscreen_models.export_faults import OF_EXPORT, SEVERAL
 from rimscreen_models.limits import MAX_BYTES
 from rimscreen_models.results import Eye
 
@@ -71,6 +72,7 @@ class Retake(BaseModel):
     eye: Eye | None
     file: str | None = Field(description="None if the eye has no photograph.")
     reason: str
+    export_again: bool = Field(description="The fault is the export's, so the patient need not come back.")
 
 
 class Absence(BaseModel):
@@ -213,6 +215,9 @@ def _retakes_in(study: Study, tries: list[queries.Try], names: dict[int | None, 
             eye=eye,
             file=names.get(its_own[-1].photograph_id) if its_own else None,
             reason=(its_own[-1].reason if its_own else None) or "There is no photograph of this eye.",
+            # A picture of both eyes is filed under one, and holds the other too.
+            export_again=any(one.reason in OF_EXPORT for one in its_own)
+            or any(one.reason == SEVERAL for one in tries),
         )
         for eye, its_own in by_eye.items()
         if all(one.status == "ungradable" for one in its_own)
