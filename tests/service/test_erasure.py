@@ -177,6 +177,17 @@ def test_a_file_that_states_no_patient_is_judged_by_its_path(clinic, admin, hers
     assert other.endswith(".db") or bool(stored(clinic, data)) == (fate != "erased")
 
 
+@embedded
+@pytest.mark.parametrize(("second", "fate"), [("Lee", "erased"), ("Kim", "kept")])
+def test_where_each_patient_has_a_folder_its_name_does_not_matter(clinic, admin, second, fate):
+    folders = {"7": "Annie", "8": "Kim", "9": second}
+    files = {f"out/{folder}/{number}.dcm": dicom(PatientID=number) for number, folder in folders.items()}
+    admin.upload(files | {"out/Annie/letter.pdf": PDF})
+    clinic.analyse()
+    assert erase(admin, typed="7").status_code == 204
+    assert bool(stored(clinic, PDF)) == bool(tables_with(clinic, "annie")) == (fate == "kept")
+
+
 def test_other_patients_lose_nothing(clinic, admin):
     shared, moved, bos = fundus("L"), fundus("R"), dicom("R", PatientID="8", PatientName="Kim^Bo")
     admin.upload({"Anna Quill/a.dcm": dicom(**ANNA), "Anna Quill/b.dcm": bos})

@@ -98,6 +98,14 @@ def test_nothing_that_a_patient_needs_is_deleted_as_a_stray(clinic, admin, manag
     assert all(stored(clinic, data) for data in (*files[1:], fundus()))
 
 
+@embedded
+def test_a_manifest_keeps_its_path_while_its_batch_is_open(admin, manager):
+    admin.send(admin.open_batch(), "Monday/manifest.csv", f"file,patient_id,date\na.jpg,7,{DAY}")
+    assert delete(manager, 1).status_code == 409
+    admin.post("batches/1/close")
+    assert delete(manager, 1).status_code == 204
+
+
 def test_refused_discarded_and_rowless_files_go_after_a_month(clinic, admin, monkeypatch):
     discarded, held = (dicom(ImageLaterality="B", PatientID=number) for number in "12")
     admin.upload({"a.pdf": PDF, "b.dcm": discarded, "c.dcm": held, "d.jpg": fundus()})

@@ -1,6 +1,7 @@
 """Finding what is a patient's, for erasure. Files that state no patient are judged by their paths."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -145,7 +146,7 @@ class File:
     photograph_id: int | None
     study_id: int | None
     in_study: bool  # so it may be someone's eye
-    is_identified: bool
+    patient_key: str | None
     patient_name: str | None
 
     @property
@@ -157,7 +158,7 @@ def _files(db: Session, *which: sa.ColumnElement[bool]) -> Iterable[File]:
     query = (
         sa.select(Line.id, Line.batch_id, Line.file, Line.status, Line.photograph_id, Study.id)
         .add_columns(Placement.id.is_not(None) & Placement.replaced_at.is_(None))
-        .add_columns(Line.patient_key.is_not(None) | Patient.id.is_not(None), Patient.name)
+        .add_columns(sa.func.coalesce(Patient.key, Line.patient_key), Patient.name)
         .select_from(Line)
         .outerjoin(Placement, (Placement.photograph_id == Line.photograph_id) & _is_last())
         .outerjoin(Study, Study.id == Placement.study_id)
@@ -170,19 +171,25 @@ def _files(db: Session, *which: sa.ColumnElement[bool]) -> Iterable[File]:
 def _search_batch(db: Session, found: Belongings, batch_id: int) -> None:
     signs, files = found.signs, list(_files(db, Line.batch_id == batch_id))
     rest = [file for file in files if file.line_id not in found.line_ids]
-    others = [file for file in rest if file.is_identified]
+    others = [file for file in rest if file.patient_key]
     only_theirs = _folders(file for file in files if file.line_id in found.line_ids) - _folders(others)
+    one_each = _with_a_folder_each(others)
+    beside_others = {folder for folder in only_theirs if folder[:-1] in one_each}
     others_words = {word for file in others for word in words_of(file.patient_name or "")}
     for file in rest:
         # The names of its folders that hold files of no other patient. A ZIP is its own folder too.
         path = file.path
         folders = [path[depth] for depth in range(len(path)) if path[: depth + 1] in only_theirs]
-        if file.is_identified:
+        if file.patient_key:
             if signs.has_name(file.name) or any(map(signs.tells, file.path[:-1])):
                 found.named_line_ids.add(file.line_id)
         elif signs.has_name(file.name) or any(signs.tells(one) or signs.is_only(one) for one in folders):
             _take(found, file)
-        elif signs.tells(file.name) or any(signs.begins(one, others_words) for one in folders):
+        elif (
+            signs.tells(file.name)
+            or beside_others & _folders([file])
+            or any(signs.begins(one, others_words) for one in folders)
+        ):
             _take_unless_an_eye(found, file)
         elif file.status == "skipped":
             if folders or signs.hints(file.name):
@@ -199,6 +206,19 @@ def _folders(files: Iterable[File]) -> set[Path]:
     return {file.path[:depth] for file in files for depth in range(1, len(file.path))}
 
 
+def _with_a_folder_each(files: Iterable[File]) -> set[Path]:
+    """The folders in which each patient has a folder of their own, whatever it is called."""
+    patients: dict[Path, set[str | None]] = defaultdict(set)
+    mixed = set()
+    for file in files:
+        path = file.path
+        mixed.add(path[:-1])
+        for depth in range(1, len(path)):
+            patients[path[:depth]].add(file.patient_key)
+    mixed |= {folder[:-1] for folder, keys in patients.items() if len(keys) > 1}
+    return {folder[:-1] for folder in patients} - mixed
+
+
 def _search_other_batches(db: Session, found: Belongings, sites: set[int]) -> None:
     """For a letter that was sent by itself."""
     elsewhere = Line.batch_id.not_in(found.batch_ids) & Line.site_id.in_(sites)
@@ -211,7 +231,7 @@ def _take_unless_an_eye(found: Belongings, file: File) -> None:
     """No photograph is deleted on a guess."""
     if file.in_study:
         raise Conflict(
-            f"An unidentified file in batch {file.batch_id} is named like this patient. "
+            f"An unidentified file in batch {file.batch_id} may be this patient's, by its path. "
             "Attach it to its patient, or delete it, first.",
             code="unsettled",
         )
@@ -233,8 +253,9 @@ def _check_settled(db: Session, found: Belongings) -> None:
             "Files of this patient are held, and may be someone else's. Settle them first.", code="unsettled"
         )
     # Without its row, a file that is still to come would be kept as nobody's.
+    theirs = ManifestRow.id.in_(found.row_ids) | ManifestRow.manifest_id.in_(found.line_ids)
     awaited = sa.select(Batch.id).join(ManifestRow, ManifestRow.batch_id == Batch.id)
-    awaited = awaited.where(ManifestRow.id.in_(found.row_ids), ManifestRow.line_id.is_(None))
+    awaited = awaited.where(theirs, ManifestRow.line_id.is_(None))
     if batch_id := db.scalar(awaited.where(Batch.closed_at.is_(None)).limit(1)):
         raise Conflict(
             f"Batch {batch_id} is still bringing this patient's files. Wait for it, or cancel it.",

@@ -9,7 +9,7 @@ from rimscreen.core.problems import Conflict
 from rimscreen.core.programme import Programme
 from rimscreen.pathway.placing import placement_of, placements_in, refresh
 from rimscreen.records.erased import allow_erasing
-from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.studies import Photograph, Study
 from rimscreen.settling import disposal, queries
 from rimscreen.settling.mover import Mover
@@ -22,6 +22,8 @@ def delete_file(programme: Programme, user: User, line_id: int) -> None:
         line = queries.get(db, user, Line, line_id)
         if line.erased:
             return
+        if line.kind == "manifest" and db.get_one(Batch, line.batch_id).closed_at is None:
+            raise Conflict("The batch is still open, and needs the manifest's path to match its rows.")
         copies = (Line.site_id == line.site_id) & (Line.sha256 == line.sha256) if line.sha256 else sa.false()
         if line.photograph:
             copies |= Line.photograph_id == line.photograph_id
