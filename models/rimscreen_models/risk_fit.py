@@ -11,13 +11,19 @@ from rimscreen_models.risk import Part, RiskModel, Rule
 from rimscreen_models.views import Floats
 
 Diagnoses = NDArray[np.integer]
-SENSITIVITY = 0.9
+SENSITIVITY, IN_EACH_SET = 0.9, 0.85
+FEWEST_CASES = 30  # for a set to have a say of its own in the threshold
 HIGH = 10.0  # the likelihood ratio at which the high band starts
 # Which part holds up best differs from camera to camera, so a strong ridge spreads the weight.
 BLENDING_RIDGE = 0.05
+# The trial that speaks for the wide network has learnt less than it, so the fit gives it too small a say.
+# Up to this share, the trial costs the left-out sets under 0.005 of mean AUROC.
+WIDE_SHARE = 0.3
 
 
-def fit_risk(values: Sequence[Mapping[str, float | None]], glaucoma: Diagnoses, weights: Floats) -> RiskModel:
+def fit_risk(
+    values: Sequence[Mapping[str, float | None]], glaucoma: Diagnoses, sets: Sequence[str], weights: Floats
+) -> RiskModel:
     """Logistic regression. With the two classes weighted alike, its odds are a likelihood ratio."""
     names = list(values[0])
     table = np.array([[row[name] for name in names] for row in values], float)
@@ -25,16 +31,24 @@ def fit_risk(values: Sequence[Mapping[str, float | None]], glaucoma: Diagnoses, 
     centre, spread = np.ma.filled(np.ma.average(known, 0, weights), 0), known.std(axis=0).filled(1) + 1e-9
     parts = np.nan_to_num((table - centre) / spread)
     blend, _ = logistic(parts, glaucoma, weights, np.full(len(names), BLENDING_RIDGE))
+    wide = names.index("wide")
+    blend[wide] = max(blend[wide], (blend.sum() - blend[wide]) * WIDE_SHARE / (1 - WIDE_SHARE))
     kept = np.flatnonzero(blend >= 0.05 * blend.max())
     scale, intercept = calibration(parts[:, kept] @ blend[kept], glaucoma, weights)
     slopes = scale * blend[kept]
     shift = intercept / slopes.sum()  # folded into the neutral values, so that the parts add up
+    log_ratios = (parts[:, kept] + shift) @ slopes
+    cuts = thresholds(log_ratios, glaucoma, weights)
+    for name in set(sets):
+        if len(cases := log_ratios[(np.array(sets) == name) & (glaucoma == 1)]) >= FEWEST_CASES:
+            lowest = np.quantile(cases, 1 - IN_EACH_SET, method="lower")
+            cuts["sensitivity"] = min(cuts["sensitivity"], float(np.exp(lowest - 1e-9)))
     return RiskModel(
         parts={
             names[part]: Part(weight=slope / spread[part], neutral=centre[part] - shift * spread[part])
             for part, slope in zip(kept, slopes, strict=True)
         },
-        thresholds=thresholds((parts[:, kept] + shift) @ slopes, glaucoma, weights),
+        thresholds=cuts,
         high=HIGH,
     )
 

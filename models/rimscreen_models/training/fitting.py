@@ -75,6 +75,7 @@ def fit_bundle(
             for one, logit in zip(unseen, logits, strict=True)
         ],
         np.array([one.glaucoma for one in unseen]),
+        [one.set_name for one in unseen],
         balance(unseen),
     )
     gaps = [
