@@ -20,10 +20,10 @@ from rimscreen_models.bundle import Bundle
 from rimscreen_models.results import Disc, Outlines, Reading
 
 SCORES = {
-    "low": {"risk": 0.001, "suggestion": "no_refer", "flags": []},
-    "middling": {"risk": 0.03, "suggestion": "no_refer", "flags": []},
-    "high": {"risk": 0.9, "suggestion": "refer", "flags": []},
-    "flagged": {"risk": 0.001, "suggestion": "no_refer", "flags": ["poor_quality"]},
+    "low": {"risk": 0.001, "suggestion": "no_refer", "band": "low", "flags": []},
+    "middling": {"risk": 0.03, "suggestion": "no_refer", "band": "low", "flags": []},
+    "high": {"risk": 0.9, "suggestion": "refer", "band": "high", "flags": []},
+    "flagged": {"risk": 0.001, "suggestion": "no_refer", "band": "low", "flags": ["poor_quality"]},
 }
 
 

@@ -567,7 +567,7 @@ def _templates(eye):
     disc = Disc(outlines=outlines, seen_eye=eye, seen_eye_confidence=1, appearance=0, ssgl_vcdr=0.4)
     reading = Reading(model="%s", width=700, height=700, quality=-7, disc=disc, reason=None)
     assessment = assess(Bundle.load().fitted, reading, eye).model_dump(mode="json")
-    assessment |= {"risk": -7.0, "suggestion": "%s", "flags": []}
+    assessment |= {"risk": -7.0, "suggestion": "%s", "band": None, "flags": []}
     assessment["profile"]["vcdr"] = -7.0
     blank = reading.model_copy(update={"disc": None, "reason": "No disc."})
     texts = (blank.model_dump_json(), reading.model_dump_json(), json.dumps(assessment, separators=",:"))

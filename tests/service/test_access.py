@@ -128,7 +128,11 @@ def test_nothing_of_a_site_reaches_another(clinic, study):
 
 def test_uploaders_and_graders_see_no_score(clinic, admin, study):
     def shows_a_score(person, path):
-        return bool(re.search(r'"risk"|"disc"|vCDR|Suggests|<polygon', person.browser.get(path).text))
+        return bool(
+            re.search(
+                r'"risk"|"disc"|vCDR|Suggests|(Low|Borderline|High): |<polygon', person.browser.get(path).text
+            )
+        )
 
     reads = [path for method, path in private_routes(clinic) if method == "GET"]
     for role in ("uploader", "grader", "senior"):

@@ -10,7 +10,7 @@ from tests.service.test_access import private_routes
 
 SECRETS = {
     "patient": rb"Quill",
-    "score": rb'"risk"|"disc"|&#34;disc&#34;|"cdr"|vcdr|vCDR|Suggests|<polygon',
+    "score": rb'"risk"|"disc"|&#34;disc&#34;|"cdr"|vcdr|vCDR|Suggests|(?:Low|Borderline|High): |<polygon',
     "grade": rb'Zebra|primary-reader|"laminar_dots"[\],]|<li>Laminar dots|"refer"[,}]|333\.33|"secondary"',
 }
 # Enough for each call to get past validation, and so to its own checks.

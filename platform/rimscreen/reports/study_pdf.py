@@ -132,7 +132,8 @@ def _measurements(photograph: PhotographView, photographs: int) -> dict[str, str
             "Area ratio": ratio(profile.cdar),
             "Thin rim": sectors(assessment.thin_directions),
             "Narrowest rim": f"{narrowest} disc diameters, at {profile.narrowest_clock_hour} o'clock",
-            "Model's risk score": percent(assessment.risk),
+            "Model's risk score": percent(assessment.risk)
+            + (f", {assessment.band}" if assessment.band else ""),
             "Outlines": "The model's",
         }
         if fix and fix.outlines and photograph.assessment:
