@@ -72,7 +72,7 @@ class Retake(BaseModel):
     eye: Eye | None
     file: str | None = Field(description="None if the eye has no photograph.")
     reason: str
-    export_again: bool = Field(description="The fault is the export's, so the patient need not come back.")
+    export_again: bool = Field(description="The fault is the export's, so no new photograph is needed.")
 
 
 class Absence(BaseModel):
