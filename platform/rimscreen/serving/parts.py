@@ -1,5 +1,6 @@
 """The parts of a running installation: web, workers and sweeper."""
 
+import os
 import socket
 import threading
 
@@ -15,8 +16,14 @@ from rimscreen.serving.sweeper import Sweeper, steps
 MOST_WORKERS_ON_A_GPU = 8
 
 
+def _check_system() -> None:
+    if os.name != "posix":
+        raise Problem("The server needs Linux or macOS. On Windows, only `score` and `upload` work.")
+
+
 def listen(host: str, port: int) -> socket.socket:
     """Bound here, so that a link works as soon as it is printed, and while the web process restarts."""
+    _check_system()
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -42,6 +49,7 @@ def workers(programme: Programme, processes: int | None, at_most: int | None = N
     from rimscreen_models.analyser import Analyser
     from rimscreen_models.batch import usable_cores
 
+    _check_system()
     # Workers load the model on first use. A damaged one, or a missing GPU, should stop us now.
     try:
         Analyser(programme.bundle, device=programme.settings.device)
