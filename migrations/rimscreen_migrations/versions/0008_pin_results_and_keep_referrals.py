@@ -154,7 +154,6 @@ class Past:
         placed = [self.placements[one] for one in self.rounds[grading["study_id"], grading["round_number"]]]
         pinned = {
             "row": decision["id"],
-            "basis": decision["basis"],
             "outcome": decision["outcome"],
             "reasons": ["glaucoma"] if decision["outcome"] == "refer" else [],
             "grade_id": decision["grade_id"],
@@ -165,7 +164,7 @@ class Past:
             referred = before if before and before["outcome"] == "refer" else {"grade_id": None, "pins": []}
             here = {one["photograph_id"] for one in placed}
             pins = [pin for pin in referred["pins"] if pin["photograph_id"] in here]
-            pinned |= {"basis": "upheld", "grade_id": referred["grade_id"], "pins": pins or pinned["pins"]}
+            pinned |= {"grade_id": referred["grade_id"], "pins": pins or pinned["pins"]}
         return pinned
 
     def _unrecorded(self, study: Row, placed: list[Row]) -> Row:
