@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 import redis
 import requests
+import sqlalchemy as sa
 from playwright.sync_api import expect
 from sqlalchemy.exc import OperationalError
 
@@ -17,6 +18,7 @@ from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Line
 from rimscreen.serving.parts import sweep
 from rimscreen.serving.sweeper import Sweeper
+from rimscreen.web import current
 from tests.service.clinic import embedded
 from tests.service.family import children, family, part
 from tests.service.faults import NAME, filled, kill_family, paused, small_disk
@@ -124,9 +126,21 @@ def test_postgresql_restarts(drill, installation, services, admin):
             )
         for child in children(serve.pid):
             kill_family(child)
-        drill.logged("The web process stopped with status 3")  # it was started again, and could not boot
+        drill.logged("The web process stopped with status 1")  # it was started again, and could not boot
     assert drill.statuses(drill.start_upload(2)) == ["scored"] * 2
     drill.check()
+
+
+@at_scale
+def test_an_answer_stands_if_the_connection_is_lost_just_after_it(clinic, admin):
+    def cut_off(response):
+        session = current.reader().scalar(sa.select(sa.func.pg_backend_pid()))
+        with clinic.database.read() as db:
+            db.execute(sa.select(sa.func.pg_terminate_backend(session, 5000)))
+        return response
+
+    clinic.app.after_request_funcs[None].insert(0, cut_off)  # the first runs last
+    assert admin.get("batches")["batches"] == []
 
 
 @at_scale

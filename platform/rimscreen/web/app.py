@@ -1,3 +1,4 @@
+from contextlib import suppress
 from importlib.metadata import version
 from typing import cast
 
@@ -7,6 +8,7 @@ from flask import Response, g, redirect, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf import CSRFProtect
 from jinja2 import StrictUndefined
+from sqlalchemy.exc import OperationalError
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
 
@@ -121,4 +123,5 @@ def _save_shown(response: Response) -> Response:
 
 def _close_reader(_: BaseException | None) -> None:
     if "reader" in g:
-        g.pop("reader").close()
+        with suppress(OperationalError):  # the database went after the answer was made, which stands
+            g.pop("reader").close()
