@@ -139,7 +139,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=3000, help="photographs in the large upload")
     parser.add_argument("--clients", type=int, default=100, help="slow or stalled uploads")
     parser.add_argument("--seconds", type=int, default=15, help="of grading, alone and beside those")
-    parser.add_argument("--studies", type=int, default=150, help="that wait to be graded")
+    parser.add_argument("--studies", type=int, default=250, help="that wait to be graded")
     arguments, originals, stacks = read_arguments(parser)
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start")
     for stack in stacks:
