@@ -195,6 +195,38 @@ def test_in_a_browser_repeats_do_nothing_more(clinic, admin, installation, page)
 
 
 @embedded
+def test_in_a_browser_a_slow_double_click_acts_once_and_shows_no_error(clinic, admin, installation, page):
+    """The first answer is lost, as it is when a second click overtakes it."""
+
+    def send_twice(route):
+        if route.request.method == "POST":
+            route.fetch(max_redirects=0)
+        route.continue_()
+
+    given_a_referral(clinic, admin)
+    installation.serve("web", "--processes", 1)
+    log_in(page, installation, admin, "/reports")
+    page.route(re.compile("/(issue|referral|amend)$"), send_twice)
+    page.get_by_role("button", name="Issue this report").dblclick()
+    expect(page.get_by_role("status")).to_contain_text("is issued")
+
+    page.goto(installation.url + "/failsafe/referrals")
+    page.get_by_role("button", name="Mark as sent").click()
+    page.locator(":popover-open").get_by_role("button", name="Mark as sent").dblclick()
+    expect(page.get_by_role("status")).to_contain_text("marked as sent")
+
+    page.goto(installation.url + "/studies/1")
+    page.get_by_text("Amend the outcome").click()
+    page.get_by_role("group", name="Left eye").get_by_label("Refer", exact=True).check()
+    page.get_by_label("Reason for the amendment").fill("Looked again")
+    page.get_by_role("button", name="Amend", exact=True).dblclick()
+    expect(page.get_by_role("status")).to_contain_text("is amended")
+
+    for kind in ("report_issued", "follow_up_recorded", "outcome_amended"):
+        assert len(clinic.rows(Event, kind=kind)) == 1, kind
+
+
+@embedded
 def test_in_a_browser_back_returns_to_search_results(clinic, admin, installation, page):
     add_study(clinic, patient="Quill")
     add_study(clinic, patient="Other")
@@ -202,7 +234,7 @@ def test_in_a_browser_back_returns_to_search_results(clinic, admin, installation
     installation.serve("web", "--processes", 1)
     for path, link in (("/studies", "Quill"), ("/audit", "Study 1")):
         log_in(page, installation, admin, path)
-        page.get_by_placeholder("Id or name").fill("Quill")
+        page.locator("#search [name=patient]").fill("Quill")
         page.get_by_role("button", name="Search").click()
         page.wait_for_url("**?form=*")
         page.get_by_role("link", name=link, exact=True).first.click()
@@ -210,7 +242,7 @@ def test_in_a_browser_back_returns_to_search_results(clinic, admin, installation
 
         page.go_back()
 
-        expect(page.get_by_placeholder("Id or name")).to_have_value("Quill")
+        expect(page.locator("#search [name=patient]")).to_have_value("Quill")
         expect(page.get_by_role("link", name=link, exact=True).first).to_be_visible()
         expect(page.get_by_role("link", name=re.compile("Other|Study 2"))).to_have_count(0)
 

@@ -13,7 +13,7 @@ from rimscreen.intake.cells import NoList
 from rimscreen.intake.columns import WhichColumns
 from rimscreen.intake.dates import BadDate, read_date
 from rimscreen.intake.manifests import read_manifest
-from rimscreen.intake.parcels import Label, unwrap, wrap
+from rimscreen.intake.parcels import ParcelFile, unwrap, wrap
 from rimscreen.intake.patterns import Named, Pattern
 from tests.service.spreadsheets import workbook
 
@@ -251,7 +251,9 @@ def test_a_damaged_manifest_is_read_or_refused_and_nothing_else(saved):
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
-@given(damaged(wrap([(Label(file="a.jpg", size=3, key="0"), b"abc"), (Label(file="b", size=0), b"")])))
+@given(
+    damaged(wrap([(ParcelFile(file="a.jpg", size=3, key="0"), b"abc"), (ParcelFile(file="b", size=0), b"")]))
+)
 def test_a_damaged_parcel_is_unwrapped_whole_or_refused(parcel):
     with suppress(Problem):
         files = unwrap(parcel)

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rimscreen.intake.limits import MAX_FILES_IN_PARCEL, MAX_PARCEL_BYTES
-from rimscreen.intake.parcels import Label, wrap
+from rimscreen.intake.parcels import ParcelFile, wrap
 from rimscreen.records.tables.intake import Line
 from tests.service.clinic import embedded
 from tests.service.photographs import dicom, fundus
@@ -23,7 +23,7 @@ NAMES = ["a.jpg", "b.jpg", "c.jpg", "x/d.jpg", "d.jpg", "y/a.jpg", "e.jpg", "f.j
 
 
 def parcel(files):
-    labels = [Label(file=name, size=len(data), key=str(key)) for key, (name, data) in enumerate(files)]
+    labels = [ParcelFile(file=name, size=len(data), key=str(key)) for key, (name, data) in enumerate(files)]
     return wrap([(label, data) for label, (_, data) in zip(labels, files, strict=True)])
 
 
@@ -85,7 +85,7 @@ def test_a_parcel_sent_twice_makes_each_line_once(clinic, admin):
 @embedded
 def test_a_faulty_parcel_is_refused_whole(clinic, admin):
     batch_id, good = admin.open_batch(), ("a.jpg", fundus())
-    twins = wrap([(Label(file=name, size=1, key="k"), b"x") for name in "ab"])
+    twins = wrap([(ParcelFile(file=name, size=1, key="k"), b"x") for name in "ab"])
     for body, status in [
         (b"", 400),
         (fundus(), 400),

@@ -23,7 +23,7 @@ AUDIT = "audit"
 
 # These become paths, so none may lead out of its folder.
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Key = Annotated[str, Field(pattern=r"^[^/.][^/]*(/[^/.][^/]*)*$")]
 
 
@@ -48,9 +48,9 @@ class BackupManifest(BaseModel):
     revision: str
     made_at: datetime
     last_event: EventMark | None
-    snapshot: Name
-    files: dict[Name, Digest]
-    rows: dict[Name, int]
+    snapshot: FileName
+    files: dict[FileName, Digest]
+    rows: dict[FileName, int]
     objects: int
     bytes: int
 

@@ -20,7 +20,7 @@ from rimscreen.core.settings import Settings
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.limits import MAX_FILES_IN_PARCEL, MAX_PARCEL_BYTES
 from rimscreen.intake.names import is_archive, is_manifest, is_spreadsheet
-from rimscreen.intake.parcels import Label, wrap
+from rimscreen.intake.parcels import ParcelFile, wrap
 from rimscreen_models.names import is_clutter
 from rimscreen_models.progress import counting
 from rimscreen_models.results import Refused
@@ -151,7 +151,7 @@ class Sender:
             if data is None:
                 self._send_file(key, path)
             else:
-                parcel.append((Label(file=shown(path), size=len(data), key=key), data))
+                parcel.append((ParcelFile(file=shown(path), size=len(data), key=key), data))
                 room -= len(data)
         if parcel:
             # As a file, which goes in blocks. Bytes would have one timeout for all, too short on a slow line.

@@ -9,22 +9,22 @@ from rimscreen.core.problems import Problem
 from rimscreen.intake.limits import MAX_FILES_IN_PARCEL, MAX_KEY_LENGTH, MAX_NAME_LENGTH
 
 
-class Label(BaseModel):
+class ParcelFile(BaseModel):
     file: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
     size: int = Field(ge=0)
     key: str | None = Field(None, min_length=1, max_length=MAX_KEY_LENGTH, pattern="^[^/]*$")
 
 
-LABELS: TypeAdapter[list[Label]] = TypeAdapter(
-    Annotated[list[Label], Field(min_length=1, max_length=MAX_FILES_IN_PARCEL)]
+LABELS: TypeAdapter[list[ParcelFile]] = TypeAdapter(
+    Annotated[list[ParcelFile], Field(min_length=1, max_length=MAX_FILES_IN_PARCEL)]
 )
 
 
-def wrap(files: Sequence[tuple[Label, bytes]]) -> bytes:
+def wrap(files: Sequence[tuple[ParcelFile, bytes]]) -> bytes:
     return b"".join([LABELS.dump_json([label for label, _ in files]), b"\n", *(data for _, data in files)])
 
 
-def unwrap(parcel: bytes) -> list[tuple[Label, bytes]]:
+def unwrap(parcel: bytes) -> list[tuple[ParcelFile, bytes]]:
     start = parcel.find(b"\n") + 1
     try:
         labels = LABELS.validate_json(parcel[:start])

@@ -17,7 +17,7 @@ from rimscreen.records.personal import WIPED
 
 OWNERS = ("patients", "studies", "photographs")
 
-Reference = tuple[str, int]  # a table's name and a row's id
+RowKey = tuple[str, int]  # a table's name and a row's id
 
 
 class Erased(Conflict):
@@ -64,7 +64,7 @@ def _table_of(row: Table) -> sa.Table:
     return Table.metadata.tables[row.__tablename__]
 
 
-def _references(row: Table) -> Iterator[Reference]:
+def _references(row: Table) -> Iterator[RowKey]:
     for column, parent in _links(_table_of(row)):
         if row_id := getattr(row, column, None):
             yield parent, row_id
@@ -78,7 +78,7 @@ def _links(table: sa.Table) -> list[tuple[str, str]]:
     return direct or [(column, parent.name) for column, parent in parents if "study_id" in parent.c]
 
 
-def _check(db: Session, references: list[Reference]) -> None:
+def _check(db: Session, references: list[RowKey]) -> None:
     if db.info.get("erasing"):
         return
     known = db.info.setdefault("not_erased", set())

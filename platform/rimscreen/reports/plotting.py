@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from rimscreen.reports.document import Axis, Chart, DataPoint, Series
-from rimscreen.reports.shapes import INK, LINE, NEUTRAL, ChartText, Dot, Drawing, Path, Shape, box
+from rimscreen.reports.shapes import INK, LINE, NEUTRAL, ChartText, Dot, Drawing, Polyline, Shape, box
 
 WIDTH, PLOT_HEIGHT, ROW_HEIGHT, LINE_HEIGHT = 460, 200, 25, 17
 LONGEST_NAME = 160
@@ -61,13 +61,13 @@ class _Plot:
             y = self.y(value)
             yield ChartText(self.left - 8, y, _short(name), "end")
             if not self.by_rows:
-                yield Path([(self.left, y), (self.right, y)], LINE)
+                yield Polyline([(self.left, y), (self.right, y)], LINE)
         for value, name in self.chart.x.ticks:
             x = self.x(value)
             yield ChartText(x, self.bottom + 14, name, "middle")
-            yield Path([(x, self.top if self.by_rows else self.bottom), (x, self.bottom + 4)], LINE)
+            yield Polyline([(x, self.top if self.by_rows else self.bottom), (x, self.bottom + 4)], LINE)
         if not self.by_rows:
-            yield Path([(self.left, self.bottom), (self.right, self.bottom)], NEUTRAL)
+            yield Polyline([(self.left, self.bottom), (self.right, self.bottom)], NEUTRAL)
         if self.chart.x.label:
             yield ChartText((self.left + self.right) / 2, self.bottom + 31, self.chart.x.label, "middle")
         if self.chart.y.label:
@@ -77,7 +77,7 @@ class _Plot:
         if series.kind in ("line", "dashes"):
             points = [(self.x(mark.x), self.y(mark.y)) for mark in series.marks]
             dashed = series.kind == "dashes"
-            yield Path(points, series.colour, 1.2 if dashed else 2, dashed)
+            yield Polyline(points, series.colour, 1.2 if dashed else 2, dashed)
             if len(points) == 1:
                 yield Dot(*points[0], 3, series.colour)
             return
@@ -99,7 +99,7 @@ class _Plot:
         x, y = self.x(mark.x), self.y(mark.y)
         yield Dot(x, y, 4, colour, mark.hint)
         if mark.span:
-            yield Path([(self.x(limit), y) for limit in mark.span], colour, 2)
+            yield Polyline([(self.x(limit), y) for limit in mark.span], colour, 2)
         elif mark.label:
             name = _short(mark.label, 110)
             width = _width(name)
@@ -125,4 +125,4 @@ def _sample(series: Series, x: float, y: float) -> Shape:
     if series.kind == "columns":
         return box(x + 4, y - 5, x + 15, y + 5, series.colour)
     dashed = series.kind == "dashes"
-    return Path([(x, y), (x + 16, y)], series.colour, 1.2 if dashed else 2, dashed)
+    return Polyline([(x, y), (x + 16, y)], series.colour, 1.2 if dashed else 2, dashed)

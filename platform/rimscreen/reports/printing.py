@@ -10,15 +10,15 @@ import unicodedata
 from base64 import b64encode
 from dataclasses import asdict, dataclass
 from functools import cache
-from pathlib import Path as FilePath
+from pathlib import Path
 from typing import Any
 
 import typst
 
-from rimscreen.reports.shapes import ACCENT, BAD, INK, LINE, QUIET, SUNKEN, ChartText, Dot, Drawing, Path
+from rimscreen.reports.shapes import ACCENT, BAD, INK, LINE, QUIET, SUNKEN, ChartText, Dot, Drawing, Polyline
 from rimscreen_models.results import Point
 
-HERE = FilePath(__file__).parent
+HERE = Path(__file__).parent
 COLOURS = {"ink": INK, "quiet": QUIET, "rule": LINE, "sunken": SUNKEN, "accent": ACCENT, "bad": BAD}
 DIRECTING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 # Typst keeps this many documents in memory, photographs and all. Only printing more makes it forget them.
@@ -88,7 +88,7 @@ def _backdrop(backdrop: Backdrop) -> str:
     )
 
 
-def _shape(shape: Path | Dot) -> str:
+def _shape(shape: Polyline | Dot) -> str:
     if isinstance(shape, Dot):
         return f'<circle cx="{shape.x:.2f}" cy="{shape.y:.2f}" r="{shape.radius}" fill="{shape.fill}"/>'
     points = " ".join(f"{x:.2f},{y:.2f}" for x, y in shape.points)

@@ -10,7 +10,7 @@ ACCENT, GOOD, WARN, BAD, NEUTRAL = "#0b6b78", "#2f9e77", "#d9a02b", "#b0261f", "
 
 
 @dataclass(frozen=True)
-class Path:
+class Polyline:
     kind: ClassVar = "path"
     points: list[Point]
     stroke: str | None = None
@@ -41,7 +41,7 @@ class ChartText:
     size: float = 12
 
 
-Shape = Path | Dot | ChartText
+Shape = Polyline | Dot | ChartText
 
 
 @dataclass(frozen=True)
@@ -51,5 +51,5 @@ class Drawing:
     shapes: list[Shape] = field(default_factory=list)
 
 
-def box(left: float, top: float, right: float, bottom: float, fill: str, opacity: float = 1) -> Path:
-    return Path([(left, top), (right, top), (right, bottom), (left, bottom)], fill=fill, opacity=opacity)
+def box(left: float, top: float, right: float, bottom: float, fill: str, opacity: float = 1) -> Polyline:
+    return Polyline([(left, top), (right, top), (right, bottom), (left, bottom)], fill=fill, opacity=opacity)

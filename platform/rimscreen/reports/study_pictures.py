@@ -3,7 +3,19 @@
 from typing import Any
 
 from rimscreen.reports.printing import Backdrop, drawn
-from rimscreen.reports.shapes import BAD, GOOD, INK, LINE, WHITE, ChartText, Dot, Drawing, Path, Shape, box
+from rimscreen.reports.shapes import (
+    BAD,
+    GOOD,
+    INK,
+    LINE,
+    WHITE,
+    ChartText,
+    Dot,
+    Drawing,
+    Polyline,
+    Shape,
+    box,
+)
 from rimscreen.views.charts import QUADRANTS, CloseUp, Unrolled
 from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point, Range
 
@@ -28,12 +40,12 @@ def close_up(
         )
 
     shapes: list[Shape] = [
-        Path([at(point) for point in [*outlines.disc, *outlines.disc[:1]]], DISC, 1.3),
-        Path([at(point) for point in [*outlines.cup, *outlines.cup[:1]]], CUP, 1.3, dashed=True),
+        Polyline([at(point) for point in [*outlines.disc, *outlines.disc[:1]]], DISC, 1.3),
+        Polyline([at(point) for point in [*outlines.cup, *outlines.cup[:1]]], CUP, 1.3, dashed=True),
     ]
     for colour, thickness in ((WHITE, 4.2), (THIN, 2.6)):
         arcs = (square.arc(direction) for direction in assessment.thin_directions)
-        shapes += [Path([at(point) for point in arc], colour, thickness) for arc in arcs]
+        shapes += [Polyline([at(point) for point in arc], colour, thickness) for arc in arcs]
     for direction, name in QUADRANTS.items():
         x, y = at(square.at(direction, 1.47))
         shapes += [Dot(x, y, 7, INK), ChartText(x, y, name[0], "middle", WHITE, 9)]
@@ -48,19 +60,19 @@ def profile(assessment: Assessment, healthy: Range | None) -> dict[str, Any]:
         for left, across in plot.columns(assessment.thin_directions)
     ]
     for value in (0, 0.2, 0.4, 0.6, 0.8, 1):
-        shapes.append(Path([(plot.x(0), plot.y(value)), (plot.x(360), plot.y(value))], LINE, 0.6))
+        shapes.append(Polyline([(plot.x(0), plot.y(value)), (plot.x(360), plot.y(value))], LINE, 0.6))
         shapes.append(ChartText(plot.left - 5, plot.y(value), f"{value:.1f}", "end", size=8.5))
     for direction in (*QUADRANTS, 360):
         x, name = plot.x(direction), QUADRANTS[direction % 360]
-        shapes.append(Path([(x, plot.y(0)), (x, plot.y(1))], LINE, 0.6))
+        shapes.append(Polyline([(x, plot.y(0)), (x, plot.y(1))], LINE, 0.6))
         shapes.append(
             ChartText(
                 x, 116, name, "start" if direction == 0 else "end" if direction == 360 else "middle", size=8.5
             )
         )
     if healthy:
-        shapes.append(Path(plot.band(healthy), fill=GOOD, opacity=0.2))
-    shapes.append(Path(plot.line(cdr), INK, 1.4))
+        shapes.append(Polyline(plot.band(healthy), fill=GOOD, opacity=0.2))
+    shapes.append(Polyline(plot.line(cdr), INK, 1.4))
     shapes += [
         Dot(plot.x(direction), plot.y(value), 2.4, BAD)
         for direction, value in zip(DIRECTIONS, cdr, strict=True)

@@ -26,12 +26,12 @@ from rimscreen.settling.disposal import dispose
 SECONDS_BETWEEN_SWEEPS = 3
 SECONDS_FOR_A_STEP = 1  # then the next starts beside it
 
-Step = Callable[[Programme], None]
+SweepStep = Callable[[Programme], None]
 
 log = logging.getLogger(__name__)
 
 
-def steps() -> list[Step]:
+def steps() -> list[SweepStep]:
     return [
         lambda programme: analysis_jobs.sweep(programme.database),
         exports.sweep,
@@ -56,9 +56,9 @@ def steps() -> list[Step]:
 class Sweeper:
     """Each step has a thread, so that one that fails, or waits for a frozen service, holds up no other."""
 
-    def __init__(self, programme: Programme, steps: list[Step]) -> None:
+    def __init__(self, programme: Programme, steps: list[SweepStep]) -> None:
         self.programme = programme
-        self.threads: dict[Step, threading.Thread | None] = dict.fromkeys(steps)
+        self.threads: dict[SweepStep, threading.Thread | None] = dict.fromkeys(steps)
 
     def run(self) -> None:
         while True:
@@ -72,7 +72,7 @@ class Sweeper:
                 thread.start()
                 thread.join(SECONDS_FOR_A_STEP)
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: SweepStep) -> None:
         try:
             step(self.programme)
         except (OperationalError, Unavailable) as outage:

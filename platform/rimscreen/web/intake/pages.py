@@ -11,7 +11,7 @@ from rimscreen.core.keys import PictureSize
 from rimscreen.core.paging import Paging
 from rimscreen.intake import batches, limits, names, queries
 from rimscreen.intake.entries import NewDateOrder
-from rimscreen.intake.sample import SAMPLE, send_sample  # noqa: F401
+from rimscreen.intake.sample import send_sample
 from rimscreen.views.batches import view_batches, view_retakes, view_whole_batch
 from rimscreen.views.pictures import view_held_picture
 from rimscreen.views.receipts import LinePaging
