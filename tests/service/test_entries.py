@@ -13,8 +13,9 @@ from rimscreen.grading import leases
 from rimscreen.pathway.placing import place, refresh
 from rimscreen.records.tables.grading import Draft, Flag, FlagEye, Grade, Grading
 from rimscreen.records.tables.studies import Study
+from rimscreen.reports.corrections_export import corrected_photographs
 from tests.service.clinic import embedded
-from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, post, take
+from tests.service.grading import Team, add_late_photograph, add_study, circle, eyes, grade, post, take
 from tests.service.reporting import pdf_of, words_in
 
 FOUND = {"eyes": eyes(left="refer"), "urgent": True, "note": "Drusen"}
@@ -197,3 +198,20 @@ def test_an_arbitrator_is_not_offered_the_next_round_blind(clinic, team, cut_sho
     grade(team.first, "refer")
     grade(team.second)
     assert take(team.senior)["stage"] == "arbitration"
+
+
+@embedded
+def test_outlines_that_an_arbitrator_sets_aside_are_shown_but_neither_count_nor_teach(clinic, team, review):
+    post(team.first, review, "impression", eyes=eyes("refer"))
+    post(team.first, review, "corrections", photograph_id=1, outlines={"disc": circle(50), "cup": circle(40)})
+    grade(team.first, "refer")
+    grade(team.second)
+    post(team.senior, take(team.senior), "corrections", photograph_id=1)
+    grade(team.senior)
+
+    other = clinic.user("senior", name="other")
+    assert "first redrew the outlines. That gives vCDR 0.80" in " ".join(other.page("/studies/1").split())
+    figures = other.get("studies/1")["result"]["eyes"]["R"]["assessment"]
+    assert figures["profile"]["vcdr"] == pytest.approx(0.4)
+    with clinic.database.read() as db:
+        assert corrected_photographs(db, other.user) == []

@@ -245,3 +245,13 @@ def test_the_waiting_work_can_be_finished(opened):
             done = opened.manager.api("GET", f"exports/{OTHERS['export_done']}.csv")
             assert answers.digest(done.data) == opened.files["export"]
     installation.run("audit", "verify")
+
+
+def test_a_flag_gains_the_eyes_of_its_grade(opened):
+    studies = [opened.manager.get(f"studies/{key}") for key, one in THEN["studies"].items() if one["flags"]]
+    graded = [(study, flag) for study in studies for flag in study["flags"] if not flag["late"]]
+    assert graded
+    for study, flag in graded:
+        own = [one["eyes"] for one in study["grades"] if one["grader"] == flag["grader"]]
+        verdicts = [{eye: entry["grade"] for eye, entry in eyes.items()} for eyes in own]
+        assert {one["eye"]: one["grade"] for one in flag["eyes"]} in verdicts

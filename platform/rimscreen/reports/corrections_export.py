@@ -68,11 +68,12 @@ def corrected_photographs(db: Session, user: User) -> list[Corrected]:
         .join(Photograph.placement)
         .join(Study, Study.id == Placement.study_id)
         .join(Grading, (Grading.study_id == Study.id) & (Grading.round_number == Study.round_number))
-        .where(Correction.id.in_(kept), Correction.outlines.is_not(None), graded)
+        .where(Correction.id.in_(kept), Correction.outlines.is_not(None) | Correction.overrules, graded)
         .where(Grading.stage == "closed", Study.state == "ready", at_sites_of(user, Study.site_id))
         .order_by(Correction.id)
     )
-    return list({row[0]: Corrected(*row) for row in rows}.values())
+    latest = {row[0]: Corrected(*row) for row in rows}
+    return [one for one in latest.values() if one.outlines]  # an arbitrator may have gone back to the model's
 
 
 class _Pipe(io.RawIOBase):

@@ -72,3 +72,13 @@ def test_a_change_of_eye_asks_before_it_discards_the_grades(clinic, page, disput
     then_it_says(page, "Study 1 will be graded afresh by others")
     then_the_desk_is_empty(page)
     assert clinic.rows(Review, state="open") == []
+
+
+def test_it_fits_a_narrow_window(page, disputed):
+    page.set_viewport_size({"width": 768, "height": 950})
+    fits = "document.documentElement.scrollWidth <= innerWidth"
+    expect(page.get_by_role("button", name="Skip")).to_be_in_viewport(ratio=1)
+    assert page.evaluate(fits)
+    when_the_impression_is(page, "u")
+    expect(page.get_by_role("button", name="Confirm")).to_be_in_viewport(ratio=1)
+    assert page.evaluate(fits)

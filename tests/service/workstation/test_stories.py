@@ -76,7 +76,8 @@ def test_from_primary_to_arbitration_and_amendment(clinic, admin, team, page, vi
     page.get_by_role("group", name="Right eye").get_by_label("No refer").check()
     page.get_by_label("Reason for the amendment").fill("An old haemorrhage, already seen")
     page.get_by_role("button", name="Amend").click()
-    expect(page.get_by_role("heading", level=1)).to_contain_text("No referral")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("A finding awaits a senior")
+    assert clinic.rows(Study)[0].outcome == "no_refer"
     page.get_by_label("What was done about it").fill("Phoned the clinic")
     page.get_by_role("button", name="Settle flag").click()
     expect(page.get_by_role("row", name="Urgent findings 0")).to_be_visible()
