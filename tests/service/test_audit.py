@@ -50,6 +50,7 @@ def test_a_patients_story_is_found_through_a_move_and_a_merge_and_outlives_them(
     (analysis,) = (event for event in story if event["kind"] == "photograph_analysed")
     assert analysis["details"]["model"] == clinic.programme.bundle.version
     assert kinds(manager, patient="OLD", user="grader-main") == [
+        "follow_up_opened",
         "outcome_set",
         "grade_given",
         "review_started",

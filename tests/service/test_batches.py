@@ -134,7 +134,9 @@ def test_an_uploader_reports_an_absent_eye(clinic, admin):
 
     uploader.submit("/studies/1/absent-eye", eye="L")
 
-    assert [(one.absent_eye, one.round_number, one.outcome) for one in clinic.rows(Study)] == [("L", 2, None)]
+    assert [(one.absent_eye, one.round_number, one.outcome) for one in clinic.rows(Study)] == [
+        ("L", 2, "ungradable")
+    ]
     assert uploader.get(f"batches/{batch_id}/retakes")["retakes"] == []
 
 
