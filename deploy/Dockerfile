@@ -9,13 +9,13 @@ ENTRYPOINT ["rimscreen"]
 
 # For the web process, CPU workers and commands.
 FROM base AS cpu
-RUN --mount=type=bind,target=/source TMPDIR=/tmp pip install --no-cache-dir /source
+RUN --mount=type=bind,target=/source TMPDIR=/tmp pip install --no-cache-dir --constraint /source/constraints.txt /source
 USER 10001
 CMD ["web", "--host", "0.0.0.0"]
 
 # PyTorch's wheels bring CUDA with them. The host needs only NVIDIA's driver and container toolkit.
 FROM base AS gpu
-RUN --mount=type=bind,target=/source TMPDIR=/tmp pip install --no-cache-dir "/source[train]"
+RUN --mount=type=bind,target=/source TMPDIR=/tmp pip install --no-cache-dir --constraint /source/constraints.txt "/source[train]"
 ENV RIMSCREEN_DEVICE=cuda
 USER 10001
 CMD ["worker"]
