@@ -13,6 +13,7 @@ from rimscreen.core import formats
 from rimscreen.core.database import lock, now
 from rimscreen.core.entry import MAX_TEXT, Entry
 from rimscreen.core.problems import Conflict, NotFound, Problem
+from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.grading import referrals
 from rimscreen.records import follow_ups
 from rimscreen.records.tables.follow_up import Closure, FollowUp, FollowUpState, Step, Track
@@ -55,12 +56,28 @@ def next_steps(follow_up: FollowUp | None, to_tell: bool) -> list[tuple[Track, S
     return steps
 
 
-def take_step(db: Session, user: User, study_id: int, track: Track, new: NewStep) -> None:
+def step_facts(patient_id: str | None, track: Track | None, state: str | None, reason: str | None) -> Facts:
+    stands = state if state not in (None, "open") else "to send" if track == "referral" else "to book"
+    why = f" ({reason.replace('_', ' ')})" if reason and track == "referral" else ""
+    return {
+        "the patient": patient_id or "unidentified",
+        "the follow-up": f"a {track}{why}, {stands}" if track else "none",
+    }
+
+
+def take_step(
+    db: Session, user: User, study_id: int, track: Track, new: NewStep, seen: Facts | None = None
+) -> None:
     # A study whose photographs have all moved away may still have something to settle.
     found = lock(db, Study, Study.id == study_id, at_sites_of(user, Study.site_id), Study.state != "erased")
     if not found:
         raise NotFound("There is no such study.")
     follow_up, withdrawn = follow_ups.current(db, study_id), untold(db, study_id)
+    if new.step != "told":
+        stands = (follow_up.track, follow_up.state, follow_up.reason) if follow_up else (None, None, None)
+        require_unchanged(
+            seen, step_facts(found[0].patient.identifier if found[0].patient else None, *stands)
+        )
     if (track, new.step) not in next_steps(follow_up, bool(withdrawn)):
         state = f"Its {follow_up.track} is {follow_up.state}" if follow_up else "It has no referral or recall"
         raise Conflict(f"This study's {track} cannot be marked as {new.step}. {state}.")

@@ -27,6 +27,7 @@ from rimscreen.web.failsafe import DISMISSIBLE, NAME
 
 blueprint = APIBlueprint("failsafe", __name__, enable_openapi=False)
 blueprint.add_app_template_global(lambda: failsafe_words, "failsafe_words")
+blueprint.add_app_template_global(steps.step_facts)
 
 
 @blueprint.app_template_global()
@@ -96,7 +97,7 @@ def restore(name: str) -> ResponseReturnValue:
 def take_step(study_id: int, track: Track) -> ResponseReturnValue:
     new = forms.read(NewStep)
     with current.transaction() as db:
-        steps.take_step(db, current.user(), study_id, track, new)
+        steps.take_step(db, current.user(), study_id, track, new, forms.seen())
     return forms.done(f"The {track} of study {study_id} is marked as {new.step}.")
 
 
