@@ -3,7 +3,7 @@
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from rimscreen.accounts.permissions import at_sites_of, may_grade
 from rimscreen.accounts.registers import sites_sharing
@@ -60,13 +60,35 @@ def _lines(query: sa.Select[Line]) -> Rows:
     return _rows(query, Line.id, Line.site_id, Line.created_at, batch_id=Line.batch_id, **said)
 
 
+def _merged_twice() -> sa.CTE:
+    """Each record that leads to its patient through more than one merge, with those further along."""
+    record, kept = aliased(Patient), aliased(Patient)
+    further = kept.merged_into_id.is_not(None)
+    first = sa.select(record.id, kept.merged_into_id.label("kept_id")).where(further)
+    chains = first.join_from(record, kept, kept.id == record.merged_into_id).cte("chains", recursive=True)
+    onward = sa.select(chains.c.id, kept.merged_into_id).join(kept, kept.id == chains.c.kept_id)
+    return chains.union_all(onward.where(further))
+
+
+_CHAINS, _Last = _merged_twice(), aliased(Patient)
+_KEPT_ID = sa.func.coalesce(
+    sa.select(_Last.id)
+    .join(_CHAINS, _CHAINS.c.kept_id == _Last.id)
+    .where(_CHAINS.c.id == Patient.id, _Last.merged_into_id.is_(None))
+    .correlate(Patient)
+    .scalar_subquery(),
+    Patient.merged_into_id,
+    Patient.id,
+)
+
+
 def _photographed_elsewhere(
     said: type[Line | ManifestRow], *conditions: sa.ColumnElement[bool]
 ) -> sa.ColumnElement[bool]:
     """Another batch brought a photograph of the patient whom a line or a row names."""
     return finds(
         sa.select(Patient.id)
-        .join(Study, Study.patient_id == sa.func.coalesce(Patient.merged_into_id, Patient.id))
+        .join(Study, Study.patient_id == _KEPT_ID)
         .join(Study.placements)
         .join(Placement.photograph)
         .where(Patient.key == said.patient_key, Patient.site_id.in_(sites_sharing(said.site_id)))
