@@ -108,11 +108,12 @@ def find(db: Session, patients: Sequence[Patient]) -> Belongings:
         for line_id, batch_id in db.execute(sa.select(Line.id, Line.batch_id).where(which)):
             found.line_ids.add(line_id)
             found.batch_ids.add(batch_id)
-    for row_id, batch_id in db.execute(
-        sa.select(ManifestRow.id, ManifestRow.batch_id).where(naming(ManifestRow, found.by_key))
-    ):
-        found.row_ids.add(row_id)
-        found.batch_ids.add(batch_id)
+    theirs = naming(ManifestRow, found.by_key) | _under_a_former_id(found, others)
+    for row in db.scalars(sa.select(ManifestRow).where(theirs)):
+        found.row_ids.add(row.id)
+        found.batch_ids.add(row.batch_id)
+        if row.line_id and db.get_one(Line, row.line_id).status in ("refused", "skipped"):
+            found.line_ids.add(row.line_id)
 
     for batch_id in sorted(found.batch_ids):
         _search_batch(db, found, batch_id)
@@ -120,6 +121,17 @@ def find(db: Session, patients: Sequence[Patient]) -> Belongings:
     found.row_ids |= set(db.scalars(sa.select(ManifestRow.id).where(ManifestRow.line_id.in_(found.line_ids))))
     _check_settled(db, found)
     return found
+
+
+def _under_a_former_id(found: Belongings, others: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Rows with their name, and the id that their files came with, which has since been put right."""
+    came_with = sa.select(Line.patient_key).where(Line.photograph_id.in_(found.photograph_ids))
+    return (
+        ManifestRow.patient_key.in_(came_with)
+        & ManifestRow.patient_name.in_([one.name for one in found.patients if one.name])
+        & ManifestRow.site_id.in_(sites_sharing(found.patients[0].site_id))
+        & ~sa.exists().where(others, Patient.key == ManifestRow.patient_key)
+    )
 
 
 def naming(said: type[Line | Batch | ManifestRow], patients: Iterable[Patient]) -> sa.ColumnElement[bool]:

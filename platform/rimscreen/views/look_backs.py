@@ -12,7 +12,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.programme import Programme
 from rimscreen.follow_up.look_backs import Scope, get_look_back, its_studies, look_backs_of, touched
-from rimscreen.records.studies import studies_by_id
+from rimscreen.records.studies import shown_studies, studies_by_id
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.follow_up import LookBack, LookBackStudy
 from rimscreen.records.tables.grading import Grade, Grading
@@ -130,6 +130,7 @@ def _present(db: Session, user: User, look_back: LookBack) -> LookBackView:
 def _changed(db: Session, user: User, look_back: LookBack, paging: Paging) -> ChangedStudies:
     differ = LookBackStudy.after.is_not(None) & LookBackStudy.after.is_distinct_from(LookBackStudy.before)
     query = sa.select(LookBackStudy).where(its_studies(user, look_back.id), differ)
+    query = query.join(Study, Study.id == LookBackStudy.study_id).where(shown_studies(user))
     page = page_of(db, query, paging, newest_first=False)
     studies = studies_by_id(db, [row.study_id for row in page.rows])
     views = []
