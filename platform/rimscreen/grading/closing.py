@@ -5,8 +5,10 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import Actor
 from rimscreen.core.database import Database, lock, now
-from rimscreen.grading import flags, rules
+from rimscreen.grading import drafts, flags, rules
+from rimscreen.grading.concerns import hand_over
 from rimscreen.grading.decisions import decide, standing_reasons
+from rimscreen.grading.entries import DraftEntry
 from rimscreen.records import follow_ups
 from rimscreen.records.tables.follow_up import LookBackStudy
 from rimscreen.records.tables.grading import Grade, Grading, Review
@@ -47,10 +49,23 @@ def close_singly_graded(db: Session, actor: Actor) -> None:
     chosen = db.scalars(sa.select(Grading.study_id).where(_ONE_GRADE_IS_ENOUGH).limit(STUDIES_A_TURN)).all()
     studies = {study.id: study for study in lock(db, Study, Study.id.in_(chosen))}
     for grading in lock(db, Grading, Grading.study_id.in_(studies), _ONE_GRADE_IS_ENOUGH):
+        primary = primary_of(db, grading)
+        _hand_over_unfinished(db, actor, grading, primary)
         held = sa.update(Review).filter_by(grading_id=grading.id, state="open")
         db.execute(held.values(state="released", ended_at=now()))
         grading.second_chance, grading.leased_until = 0, None
-        close_by_grade(db, actor, studies[grading.study_id], grading, primary_of(db, grading))
+        close_by_grade(db, actor, studies[grading.study_id], grading, primary)
+
+
+def _hand_over_unfinished(db: Session, actor: Actor, grading: Grading, primary: Grade) -> None:
+    """What a second reader had found so far goes to a senior, since it will never be a grade."""
+    drafts.close(db, Review.grading_id == grading.id)
+    if primary.outcome == "refer":
+        return
+    others = sa.select(Review).filter_by(grading_id=grading.id, stage="secondary")
+    for review in db.scalars(others).all():
+        eyes = {eye: {"grade": verdict} for eye, verdict in (review.impression or {}).items()}
+        hand_over(db, actor, review, DraftEntry.model_validate({"eyes": eyes}))
 
 
 def sweep(database: Database) -> None:
