@@ -1,4 +1,4 @@
-"""A programme in which things happen at random. Many are refused, as they would be."""
+"""A programme of two sites and one register, in which things happen at random. Many are refused."""
 
 import itertools
 import random
@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 import sqlalchemy as sa
 
+from rimscreen.accounts.actions import add_site
 from rimscreen.core.database import now
 from rimscreen.follow_up import look_backs
 from rimscreen.grading import closing
@@ -32,8 +33,9 @@ from tests.service.grading import (
 from tests.service.photographs import fundus
 
 DAYS = [date(2024, 1, 1) + timedelta(days=days) for days in (0, 10, 200, 400)]
+SITES = {"main": 1, "north": 2}
 VERDICTS = ["no_refer", "no_refer", "ungradable", "ungradable", "refer"]
-OFTEN = {"grade": 12, "photograph": 3, "follow_up": 4, "amend": 2, "move": 2.5, "undo": 1.5}
+OFTEN = {"grade": 14, "photograph": 3, "follow_up": 4, "amend": 2, "move": 2.5, "undo": 1.5}
 OFTEN |= dict.fromkeys(["upload", "rescore", "merge", "settle", "look_back", "sweep"], 0.8)
 OFTEN |= dict.fromkeys(["hold_up", "absent_eye", "change_protocol", "erase"], 0.4)
 
@@ -42,6 +44,11 @@ class Happenings:
     def __init__(self, clinic, seed):
         self.clinic, self.random, self.pick = clinic, (dice := random.Random(seed)), dice.choice
         self.team, self.admin = Team(clinic), clinic.user("admin")
+        with clinic.database.write() as db:
+            add_site(db, "command_line", "north", "main")
+        self.graders = [self.team.first, self.team.second, self.team.senior]
+        self.graders += [clinic.user(role, "north") for role in ("grader", "senior")]
+        self.managers = [self.admin, self.admin, *(clinic.user("manager", site) for site in SITES)]
         self.numbers = itertools.count(100)
         self.patients, self.erased = [self.new_id() for _ in range(4)], []
         set_rules(clinic, name="single")
@@ -56,6 +63,13 @@ class Happenings:
     def new_id(self):
         return f"quill{next(self.numbers)}"
 
+    def site(self):
+        return self.pick(["main", "main", "north"])
+
+    def manage(self, path, **body):
+        """As an admin, or as the manager of either site."""
+        return self.call(path, self.pick(self.managers), **body)
+
     def call(self, path, person=None, **body):
         status = (person or self.admin).api("POST", path, json=body).status_code
         assert status in (200, 201, 204, 400, 404, 409), path
@@ -67,16 +81,16 @@ class Happenings:
     def upload(self):
         patient, number = self.pick(self.patients), next(self.numbers)
         files = {f"{patient}/{eye}.jpg": fundus(eye, number=number) for eye in self.pick(["R", "RL"])}
-        self.admin.upload(files, patient_id=patient, visit_date=str(self.pick(DAYS)))
+        self.admin.upload(files, site=self.site(), patient_id=patient, visit_date=str(self.pick(DAYS)))
         self.clinic.analyse()
 
     def photograph(self):
         scores = {eye: self.pick([*SCORES, "unscored", None]) for eye in "RL"}
         with self.clinic.database.write() as db:
-            name = self.pick([*self.patients, None])
-            known = name and patients_called(db, 1, name)
-            patient = name and (known[0] if known else Patient(site_id=1, issuer="", identifier=name))
-            add_photographs(db, study_for(db, 1, patient, patient and self.pick(DAYS)), **scores)
+            name, site_id = self.pick([*self.patients, None]), SITES[self.site()]
+            known = name and patients_called(db, site_id, name)
+            patient = name and (known[0] if known else Patient(site_id=site_id, issuer="", identifier=name))
+            add_photographs(db, study_for(db, site_id, patient, patient and self.pick(DAYS)), **scores)
 
     def rescore(self):
         model = f"later-{next(self.numbers)}"
@@ -94,7 +108,7 @@ class Happenings:
             refresh(db, "worker", sa.true())
 
     def grade(self):
-        person = self.pick([self.team.first, self.team.second, self.team.senior])
+        person = self.pick(self.graders)
         if review := take(person):
             entry = {"eyes": eyes(self.pick(VERDICTS), self.pick(["no_refer", "no_refer", *VERDICTS]))}
             if self.random.random() < 0.15:
@@ -133,14 +147,14 @@ class Happenings:
 
     def move(self):
         place = {"patient_id": self.pick(self.patients), "visit_date": str(self.pick(DAYS))}
-        self.call(f"photographs/{self.any(Photograph).id}/move", **place, eye=self.pick(["R", "L", None]))
+        self.manage(f"photographs/{self.any(Photograph).id}/move", **place, eye=self.pick(["R", "L", None]))
 
     def merge(self):
-        self.call(f"patients/{self.any(Patient).id}/merge", into_patient_id=self.pick(self.patients))
+        self.manage(f"patients/{self.any(Patient).id}/merge", into_patient_id=self.pick(self.patients))
 
     def undo(self):
         latest = self.clinic.rows(Change, undone_at=None)[-3:] or [Change(id=1)]
-        self.call(f"changes/{self.pick(latest).id}/undo")
+        self.manage(f"changes/{self.pick(latest).id}/undo")
 
     def look_back(self):
         self.call("look-backs", **self.pick([{"grader": "first"}, {"model": "chosen"}]))

@@ -56,6 +56,17 @@ class Moment:
                 for result in self.results.values()
                 if result.decision
             }
+            self.suspected = self._suspected()
+
+    def _suspected(self):
+        """The photographs of each eye that a result refers."""
+        return {
+            one.photograph.id
+            for result in self.results.values()
+            if result.decision and result.decision.grade
+            for one in result.photographs
+            if one.eye and result.decision.grade.verdicts[one.eye] == "refer"
+        }
 
     def awaited(self):
         return [one for one in self.follow_ups.values() if (one.track, one.state) in LIST_OF]
@@ -108,6 +119,11 @@ def check_nobody_left_a_list(before, after, deed, acted_on):
         assert came_back or referred, (deed, was.id)
 
 
+def check_referrals_follow_their_photographs(suspected, moment):
+    for study in moment.homes_of(suspected):
+        assert study.outcome == "refer", study.id
+
+
 def check_everyone_who_waits_is_listed(moment):
     for follow_up in moment.awaited():
         assert LIST_OF[follow_up.track, follow_up.state] & moment.lists[follow_up.study_id]
@@ -133,7 +149,7 @@ def check_the_erased_are_nowhere(clinic, erased):
 @pytest.mark.parametrize(("stack", "seed"), [("embedded", 1), ("embedded", 2), ("scale", 3), *MORE_SEEDS])
 def test_no_result_changes_and_nobody_is_lost(clinic, seed, monkeypatch):
     monkeypatch.setattr(rounds, "chance", random.Random(seed))
-    happenings, met = Happenings(clinic, seed), set()
+    happenings, met, suspected = Happenings(clinic, seed), set(), set()
     before = Moment(clinic, happenings.admin.user)
     for number in range(STEPS):
         deed = happenings.happen()
@@ -142,6 +158,10 @@ def test_no_result_changes_and_nobody_is_lost(clinic, seed, monkeypatch):
         check_results(before, after, deed)
         check_nobody_left_a_list(before, after, deed, happenings.study_id)
         check_everyone_who_waits_is_listed(after)
+        if deed == "amend":
+            suspected -= after.photographs.get(happenings.study_id, set())
+        suspected |= after.suspected
+        check_referrals_follow_their_photographs(suspected, after)
         if happenings.erased:
             check_the_erased_are_nowhere(clinic, happenings.erased)
         before, met = after, met.union(*after.lists.values())

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import Actor, record
-from rimscreen.core.database import storable
+from rimscreen.core.database import now, storable
 from rimscreen.grading.entries import DraftEntry, GradeEntry
 from rimscreen.records.tables.grading import Cause, EyeGrade, Flag, FlagEye, Grade, Review
 from rimscreen.records.tables.studies import Placement, Round, Study
@@ -56,6 +56,27 @@ def hand_over(db: Session, actor: Actor, review: Review, entry: AnyEntry) -> boo
     return bool(homes)
 
 
+def follow_photograph(
+    db: Session, actor: Actor, photograph_id: int, source_id: int, target_id: int, *, emptied: bool
+) -> None:
+    """Once it has moved. A flag that waits is in each study that has a photograph which its grader saw."""
+    waiting = sa.select(Flag).filter_by(settled_at=None).order_by(Flag.id)
+    for flag in db.scalars(waiting.filter_by(study_id=source_id)).all():
+        review = db.get_one(Review, flag.review_id)
+        seen = [one.photograph_id for one in _seen_in(db, review)]
+        if not emptied and (photograph_id not in seen or flag.causes == ["referral_stands"]):
+            continue
+        there = db.scalars(waiting.filter_by(study_id=target_id, review_id=review.id))
+        is_there = any((one.causes, one.note) == (flag.causes, flag.note) for one in there)
+        if source_id not in _homes(db, review):
+            flag.study_id = target_id
+            if is_there:
+                flag.settled_at, flag.action = now(), "It repeats another flag of this study."
+        elif not is_there:
+            copy = Flag(study_id=target_id, causes=flag.causes, note=flag.note, late=flag.late)
+            add_flag(db, actor, review, copy, flag.eyes)
+
+
 def _eyes_of(entry: AnyEntry) -> list[EyeGrade]:
     return [
         EyeGrade(
@@ -91,7 +112,9 @@ def _homes(db: Session, review: Review) -> Sequence[int]:
     return db.scalars(studies.with_for_update(key_share=True)).all()
 
 
-def add_flag(db: Session, actor: Actor, review: Review, flag: Flag, eyes: Sequence[EyeGrade]) -> None:
+def add_flag(
+    db: Session, actor: Actor, review: Review, flag: Flag, eyes: Sequence[FlagEye | EyeGrade]
+) -> None:
     seen = _seen_in(db, review)
     flag.review_id, flag.causes = review.id, list(dict.fromkeys(flag.causes))
     flag.urgent = "urgent" in flag.causes

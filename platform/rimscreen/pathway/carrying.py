@@ -1,4 +1,4 @@
-"""What becomes of results, referrals and recalls when photographs change studies."""
+"""What becomes of results, referrals, recalls and flags when photographs change studies."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -7,29 +7,32 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import Actor
+from rimscreen.grading import concerns
 from rimscreen.grading.decisions import decide, in_force, standing_reasons
 from rimscreen.grading.rules import Ruling, referring
 from rimscreen.records import follow_ups
-from rimscreen.records.moves import Move, Moves
+from rimscreen.records.moves import Move, Moves, Referral
+from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpState
-from rimscreen.records.tables.grading import Flag, Grade
+from rimscreen.records.tables.grading import Grade
 from rimscreen.records.tables.studies import Placement, Study
 
 
 def carry(db: Session, actor: Actor, moves: Moves, *, merged: bool) -> None:
     """Once the photographs are placed. It notes in `moves` what went with them, so that it can be undone."""
-    for move in moves.photographs:
-        if move.from_study_id in (None, move.to_study_id):
-            continue
+    crossing = [move for move in moves.photographs if move.from_study_id not in (None, move.to_study_id)]
+    for study_id in {one for move in crossing for one in (move.from_study_id, move.to_study_id) if one}:
+        if (found := follow_ups.current(db, study_id)) and found.track == "referral":
+            moves.referrals.append(Referral.model_validate(found))
+    for move in crossing:
         source, target = (db.get_one(Study, one) for one in (move.from_study_id, move.to_study_id))
         emptied, referral = not _photographs_in(db, source), follow_ups.current(db, source.id)
+        concerns.follow_photograph(db, actor, move.photograph_id, source.id, target.id, emptied=emptied)
         if emptied:
-            waiting = sa.update(Flag).filter_by(study_id=source.id, settled_at=None)
-            db.execute(waiting.values(study_id=target.id))
             same_person = merged or source.patient_id in (None, target.patient_id)
             if referral and _hand_over(db, actor, referral, target, same_person):
                 moves.follow_ups[referral.id] = source.id
-        if source.outcome == "refer" and (emptied or not _was_passed(db, source, move)):
+        if source.outcome == "refer" and (emptied or _may_be_the_cause(db, source, move)):
             own, brought = standing_reasons(db, target), standing_reasons(db, source)
             if not own:
                 moves.referred_study_ids.append(target.id)
@@ -37,6 +40,8 @@ def carry(db: Session, actor: Actor, moves: Moves, *, merged: bool) -> None:
                 decide(db, actor, target, referring("moved", {*own, *brought}))
             if referral and referral.priority == "urgent" and (its_own := follow_ups.current(db, target.id)):
                 its_own.priority = "urgent"
+        if (reasons := standing_reasons(db, target)) and (kept := follow_ups.current(db, target.id)):
+            kept.reason = reasons[0]  # whichever of two was kept
 
 
 def heed_departures(db: Session, actor: Actor, study: Study, photograph_ids: set[int]) -> None:
@@ -50,7 +55,8 @@ def heed_departures(db: Session, actor: Actor, study: Study, photograph_ids: set
 
 def _hand_over(db: Session, actor: Actor, follow_up: FollowUp, target: Study, same_person: bool) -> bool:
     """Whether it goes as it is. What was done for the wrong patient counts for nothing with the right one."""
-    rival, as_it_is = follow_ups.current(db, target.id), same_person or follow_up.state == "open"
+    rival = follow_ups.current(db, target.id)
+    as_it_is = same_person or (follow_up.state == "open" and follow_up.sent_on is None)
     state = follow_up.state if as_it_is else "open"
     wins = rival is None or _progress(follow_up, state) < _progress(rival, rival.state)
     if rival:
@@ -75,16 +81,23 @@ def _progress(follow_up: FollowUp, state: FollowUpState) -> tuple[bool, int]:
     return follow_up.track == "recall", get_args(FollowUpState).index(state)
 
 
-def _was_passed(db: Session, study: Study, move: Move) -> bool:
-    """Whether the referral rests on a grade that passed this photograph's eye, and on nothing else."""
+def _may_be_the_cause(db: Session, study: Study, move: Move) -> bool:
+    """Of the study's referral. It is not if it came unreferred since, or if all graders passed its eye."""
     decision = in_force(db, study)
-    if not (decision and decision.grade and decision.reasons == ["glaucoma"]):
-        return False
+    assert decision
     eyes = {pin["photograph_id"]: pin["eye"] for pin in decision.pins}
-    eye = eyes.get(move.photograph_id)
-    return eye is not None and {one.verdicts[eye] for one in _grades_beside(db, decision.grade)} == {
-        "no_refer"
-    }
+    if move.photograph_id not in eyes:
+        return _was_ever_referred(db, move.photograph_id)
+    eye = eyes[move.photograph_id]
+    if not (eye and decision.grade and decision.reasons == ["glaucoma"]):
+        return True
+    return {one.verdicts[eye] for one in _grades_beside(db, decision.grade)} != {"no_refer"}
+
+
+def _was_ever_referred(db: Session, photograph_id: int) -> bool:
+    homes = sa.select(Placement.study_id).filter_by(photograph_id=photograph_id)
+    referrals = sa.select(Decision.pins).where(Decision.study_id.in_(homes), Decision.outcome == "refer")
+    return any(pin["photograph_id"] == photograph_id for pins in db.scalars(referrals) for pin in pins)
 
 
 def _grades_beside(db: Session, grade: Grade) -> Sequence[Grade]:

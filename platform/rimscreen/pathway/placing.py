@@ -123,7 +123,9 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
 def _follow_ungradable(db: Session, actor: Actor, studies: Sequence[Study]) -> None:
     """A visit that comes or goes decides whether an ungradable one still needs its recall."""
     visits = sorted(studies, key=lambda study: (study.visit_date or date.min, study.id))
-    for patient_id in {study.patient_id for study in studies if study.outcome == "ungradable"} - {None}:
+    # A recall outlasts a later round that passes its study.
+    recalled = [study for study in studies if study.outcome == "ungradable" or study.round_number > 1]
+    for patient_id in {study.patient_id for study in recalled} - {None}:
         theirs = [study for study in visits if study.patient_id == patient_id and study.state != "empty"]
         referrals.follow_ungradable(db, actor, theirs)
 

@@ -1,7 +1,11 @@
-"""What a `Change` did, in ids alone."""
+"""What a `Change` did, in ids, codes and days alone."""
+
+from datetime import date, datetime
 
 from pydantic import BaseModel
 
+from rimscreen.records.tables.decisions import ReferralReason
+from rimscreen.records.tables.follow_up import FollowUpState, Priority
 from rimscreen.records.tables.studies import EyeSource, Placement
 from rimscreen_models.results import Eye
 
@@ -22,10 +26,24 @@ class Move(BaseModel):
         return move
 
 
+class Referral(BaseModel, from_attributes=True):
+    """As a change found it."""
+
+    id: int
+    study_id: int
+    reason: ReferralReason
+    priority: Priority
+    state: FollowUpState
+    since: datetime
+    sent_on: date | None
+    due_at: datetime | None
+
+
 class Moves(BaseModel):
     photographs: list[Move] = []
     referred_study_ids: list[int] = []  # those that a referral was carried to
     follow_ups: dict[int, int] = {}  # the study that each referral or recall came from, if it went along
+    referrals: list[Referral] = []  # of the studies that photographs left or joined
     # For a merge: the patient who was kept, and the studies that went to them whole.
     into_patient_id: int | None = None
     study_ids: list[int] = []

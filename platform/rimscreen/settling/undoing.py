@@ -14,11 +14,11 @@ from rimscreen.intake.actions import point_repeats_at
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.pathway.placing import note_moves, placement_of, placements_in, refresh
 from rimscreen.records import follow_ups, register
-from rimscreen.records.moves import Moves
+from rimscreen.records.moves import Moves, Referral
 from rimscreen.records.people import Person, take_back
 from rimscreen.records.tables.changes import Change, Mistake
 from rimscreen.records.tables.decisions import Decision
-from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Grade
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.patients import Patient
@@ -64,8 +64,14 @@ def undo(db: Session, user: User, change_id: int) -> None:
     change.undone_at = now()
     record(db, user, "change_undone", change_id=change.id)
     note_moves(db, user, change, mover.moves)
+    for study in (db.get_one(Study, study_id) for study_id in borrowed):
+        if study.outcome == "refer":
+            decide(db, user, study, Ruling("lapsed", None))
+    for referral in moves.referrals:
+        _restore(db, user, change, referral)
     for study_id in borrowed:
-        _withdraw_borrowed(db, user, db.get_one(Study, study_id))
+        if (lent := follow_ups.current(db, study_id)) and lent.reason != "ungradable":
+            follow_ups.end(db, user, lent, "withdrawn")
     refresh(db, user, Study.id.in_(mover.touched))
 
 
@@ -85,15 +91,55 @@ def _return_follow_ups(db: Session, change: Change, moves: Moves, borrowed: list
         follow_up = db.get_one(FollowUp, follow_up_id)
         is_lent = follow_up.study_id in borrowed or db.get_one(Study, follow_up.study_id).outcome != "refer"
         untouched = follow_up.ended_at is None and follow_up.since <= change.created_at
-        if is_lent and untouched and follow_ups.current(db, home_id) is None:
+        if (
+            is_lent
+            and untouched
+            and not _done_since(db, change, follow_up)
+            and follow_ups.current(db, home_id) is None
+        ):
             follow_up.study_id = home_id
 
 
-def _withdraw_borrowed(db: Session, user: User, study: Study) -> None:
-    if study.outcome == "refer":
-        decide(db, user, study, Ruling("lapsed", None))
-    if (referral := follow_ups.current(db, study.id)) and referral.reason != "ungradable":
-        follow_ups.end(db, user, referral, "withdrawn")
+def _done_since(db: Session, change: Change, follow_up: FollowUp) -> set[str]:
+    """The steps that people took while they had it as the other patient's."""
+    taken = sa.select(FollowUpStep.step).filter_by(follow_up_id=follow_up.id)
+    steps = db.scalars(taken.where(FollowUpStep.created_at > change.created_at))
+    return {"booked", "sent", "attended", "closed"}.intersection(steps)
+
+
+def _restore(db: Session, user: User, change: Change, was: Referral) -> None:
+    """No decision brings back a referral for ungradable eyes that gave way to the other study's."""
+    present, study = follow_ups.current(db, was.study_id), db.get_one(Study, was.study_id)
+    untouched = not (present and _done_since(db, change, present))
+    if present and present.id == was.id and untouched:
+        present.sent_on = was.sent_on  # which it may have taken from the other
+    if was.reason != "ungradable" or study.outcome == "refer":
+        return
+    if present and (present.track, present.reason) == ("referral", "ungradable"):
+        return
+    if present:
+        follow_ups.end(db, user, present, "replaced")
+    restored = follow_ups.begin(db, user, study.id, "referral", was.reason, was.priority)
+    restored.destination = db.get_one(FollowUp, was.id).destination
+    restored.sent_on = was.sent_on or (present.sent_on if present and not untouched else None)
+    if untouched:
+        restored.state, restored.since, restored.due_at = was.state, was.since, was.due_at
+
+
+def _owe_again(db: Session, mover: Mover, change: Change, study: Study, kept: Patient) -> None:
+    """What was sent, booked or closed in the other's name was not done for this patient."""
+    follow_up = follow_ups.current(db, study.id)
+    if not (follow_up and (done := _done_since(db, change, follow_up))):
+        return
+    if "sent" in done if follow_up.sent_on else follow_up.state == "attended":
+        theirs = register.study_for(db, study.site_id, kept, study.visit_date)
+        mover.touched.add(theirs.id)
+        sent = {name: getattr(follow_up, name) for name in ("reason", "priority", "destination", "sent_on")}
+        ended = {"state": "to_tell", "since": now(), "ended_at": now()}
+        wrong = FollowUp(study_id=theirs.id, track="referral", **sent, **ended)
+        follow_ups.add_step(db, mover.user, wrong, "withdrawn")
+        follow_up.sent_on = None
+    follow_ups.reopen(db, mover.user, follow_up)
 
 
 def _check(db: Session, change: Change, moves: Moves) -> None:
@@ -122,7 +168,8 @@ def _only_borrowed(db: Session, study_id: int, change: Change) -> bool:
     """Whether its referral came with this change, and nothing since could have given it one of its own."""
     if db.scalar(sa.select(Grade.id).filter_by(study_id=study_id, outcome="refer").limit(1)):
         return False
-    if db.scalar(sa.select(Decision.id).filter_by(study_id=study_id, basis="flag").limit(1)):
+    by_a_senior = Decision.basis.in_(["flag", "amendment"]) & (Decision.created_at > change.created_at)
+    if db.scalar(sa.select(Decision.id).filter_by(study_id=study_id, outcome="refer").where(by_a_senior)):
         return False
     return all(placement.created_at <= change.created_at for placement in placements_in(db, study_id))
 
@@ -133,8 +180,13 @@ def _unmerge(db: Session, mover: Mover, change: Change, moves: Moves) -> None:
     kept = db.get_one(Patient, moves.into_patient_id)
     patient.merged_into_id = None
     for study_id in moves.study_ids:
-        db.get_one(Study, study_id).patient_id = patient.id
+        study = db.get_one(Study, study_id)
+        study.patient_id = patient.id
+        _owe_again(db, mover, change, study, kept)
+    # A visit that leaves may have ended one of the kept patient's recalls.
+    mover.touched.update(db.scalars(sa.select(Study.id).filter_by(patient_id=kept.id)))
     went_back = [move.photograph_id for move in moves.photographs]
+    visits = _retakes(db, [patient.id, kept.id])
     for placement, study, line in db.execute(
         sa.select(Placement, Study, Line)
         .join(Study, Study.id == Placement.study_id)
@@ -146,8 +198,17 @@ def _unmerge(db: Session, mover: Mover, change: Change, moves: Moves) -> None:
         theirs = line.created_at > change.created_at and _was_sent_for(db, line) is patient
         owner = patient if theirs else kept
         if study.patient_id != owner.id:
-            home = register.study_for(db, study.site_id, owner, study.visit_date)
+            visit = visits.get(placement.photograph_id, study)
+            visit.retake_of_id = None
+            home = register.study_for(db, visit.site_id, owner, visit.visit_date)
             mover.move(placement.photograph_id, home, placement.eye, placement.eye_source)
+
+
+def _retakes(db: Session, patient_ids: list[int]) -> dict[int, Study]:
+    """For each photograph that went to complete an earlier study, the visit that brought it."""
+    brought = sa.select(Placement.photograph_id, Study).join(Placement.study)
+    theirs = brought.where(Study.patient_id.in_(patient_ids), Study.retake_of_id.is_not(None))
+    return dict(db.execute(theirs).all())
 
 
 def _was_sent_for(db: Session, line: Line) -> Patient | None:
