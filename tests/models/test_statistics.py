@@ -4,7 +4,7 @@ from sklearn.metrics import roc_auc_score
 
 from rimscreen_models.evaluation import statistics
 from rimscreen_models.evaluation.observations import overlaps
-from rimscreen_models.training.risk_fit import fit_risk, thresholds
+from rimscreen_models.risk_fit import fit_risk, thresholds
 
 
 def test_auroc_and_its_interval_agree_with_scikit_learn_and_a_bootstrap():
