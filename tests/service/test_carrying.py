@@ -7,7 +7,7 @@ import pytest
 from tests.service.browsing import Form
 from tests.service.clinic import embedded
 from tests.service.erasing import tables_with
-from tests.service.grading import Team, add_study, eyes, grade, post, set_rules, take
+from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, post, set_rules, take
 from tests.service.photographs import fundus
 from tests.service.test_failsafe import DAY, listed, step, visit
 from tests.service.test_referrals import followed_up
@@ -248,3 +248,9 @@ def test_erasure_takes_the_rows_that_came_under_an_id_since_put_right(clinic, ad
     admin.post("patients/1/erase", patient_id="Y7731")
     assert tables_with(clinic, "quill", "x7731") == set()
     assert [row["patient_id"] for row in admin.get("failsafe/no-file")["rows"]] == ["K1"]
+
+
+@embedded
+def test_the_photograph_that_stands_for_an_eye_comes_first_on_its_page(clinic, admin):
+    add_late_photograph(clinic, add_study(clinic), "high")
+    assert "Right eye, 1 of 2, which stands for it" in admin.page("/studies/1")
