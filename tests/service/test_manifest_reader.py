@@ -162,7 +162,16 @@ def test_a_pattern_that_cannot_work_is_refused(pattern):
         ("Inés García", "cp1252"),
         ("Søren O’Brien", "cp1252"),
         ("João Gonçalves", "cp1252"),
+        ("François Lefèvre", "cp1252"),
+        ("Päivi Mäkelä", "cp1252"),
+        ("Åsa Öberg", "cp1252"),
         ("Łukasz Wałęsa", "cp1250"),
+        ("Jiří Dvořák", "cp1250"),
+        ("Kovács Győző", "cp1250"),
+        ("Šimić", "cp1250"),
+        ("Ким", "cp1251"),
+        ("Петрова", "cp1251"),
+        ("Ayşe Yılmaz", "cp1254"),
         ("Иванов Пётр", "cp1251"),
         ("Γιώργος", "cp1253"),
         ("محمد علي", "cp1256"),
@@ -170,9 +179,21 @@ def test_a_pattern_that_cannot_work_is_refused(pattern):
         ("Zoë", "utf-8"),
     ],
 )
-def test_a_name_as_each_countrys_excel_saves_it(name, encoding):
-    saved = f"file,patient_id,eye,date,name\r\nclean.jpg,007,L,2024-11-30,{name}\r\n".encode(encoding)
-    assert read_manifest(saved, None).rows[0].patient_name == name
+@pytest.mark.parametrize("others", [0, 10])
+def test_a_name_as_each_countrys_excel_saves_it(name, encoding, others):
+    saved = f"file,patient_id,eye,date,name\r\nclean.jpg,007,L,2024-11-30,{name}\r\n"
+    saved += "b.jpg,8,R,2024-11-30,John Smith\r\n" * others
+    assert read_manifest(saved.encode(encoding), None).rows[0].patient_name == name
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Hélène", "cp1252"), ("Niccolò Rossi", "cp1252"), ("Ştefan Ţurcanu", "cp1250"), ("Doğan", "cp1254")],
+)
+def test_a_name_that_reads_two_ways_is_not_guessed(name, encoding):
+    with pytest.raises(Problem, match=r"Row 3 .* CSV UTF-8"):
+        read_manifest(f"file,patient_id,name\na.jpg,1,Ann\nb.jpg,2,{name}\n".encode(encoding), None)
+    assert read_manifest(f"file,patient_id,street\nb.jpg,2,{name}\n".encode(encoding), None).rows
 
 
 def test_utf_8_whose_first_accent_comes_late():

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from rimscreen.intake.limits import MAX_FILES, MAX_NAME_LENGTH, MAX_UNPACKED_BYTES
-from rimscreen.intake.text import encoding_of
+from rimscreen.intake.text import OF_ZIPS, encoding_of
 from rimscreen_models.results import Refused
 
 MAX_INDEX_BYTES = 32_000_000
@@ -65,9 +65,9 @@ def _read_names(entries: list[zipfile.ZipInfo]) -> None:
                 entry.filename = name
             elif not written.isascii():
                 unsaid[entry] = written
-    encoding = unsaid and encoding_of(b"\n".join(unsaid.values()))
+    encoding = unsaid and encoding_of(b"\n".join(unsaid.values()), OF_ZIPS)
     for entry, written in unsaid.items():
-        entry.filename = written.decode(encoding or "cp437")
+        entry.filename = written.decode(encoding or "cp437", "replace")
 
 
 def _unicode_path(extra: bytes, written: bytes) -> str | None:

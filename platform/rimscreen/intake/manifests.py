@@ -14,6 +14,7 @@ from rimscreen.intake.cells import DateCell, NoList
 from rimscreen.intake.columns import NEEDED, ManifestTable, Meaning, Meanings, WhichColumns, find_table, plain
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import is_workbook, sheets_in
+from rimscreen.intake.text import OF_SPREADSHEETS, letters_in_doubt
 from rimscreen.records.tables.intake import DateOrder
 from rimscreen_models.results import Eye
 
@@ -73,11 +74,23 @@ def read_manifest(
     if not rows:
         raise Problem("The manifest has no rows below its header.")
     reader.check_one_order()
+    if not is_workbook(data):
+        _check_letters(rows, letters_in_doubt(data, OF_SPREADSHEETS))
     return Manifest(list(dict.fromkeys(rows)), unused)
 
 
 def eye_named(word: str) -> Eye | None:
     return EYES.get(plain(word))
+
+
+def _check_letters(rows: Sequence[ParsedRow], in_doubt: set[str]) -> None:
+    """A misread name would be printed on a referral, and the true one held as another person's."""
+    for row in rows if in_doubt else []:
+        if letters := in_doubt & {*row.file, *(row.patient_identifier or ""), *(row.patient_name or "")}:
+            raise Problem(
+                f"Row {row.number} of the manifest has a letter that may or may not be {min(letters)}, since "
+                "this kind of CSV does not say its alphabet. Save it as XLSX or CSV UTF-8."
+            )
 
 
 def _tables(data: bytes, answers: Sequence[Meanings], certain: bool) -> Iterator[ManifestTable]:

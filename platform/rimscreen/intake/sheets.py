@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rimscreen.core.problems import Problem
 from rimscreen.intake.cells import NoList, Sheet
 from rimscreen.intake.limits import MAX_CELLS
-from rimscreen.intake.text import encoding_of
+from rimscreen.intake.text import OF_SPREADSHEETS, encoding_of
 
 SEPARATORS = ",;\t|"
 
@@ -26,7 +26,7 @@ def sheets_in(data: bytes) -> Iterator[Sheet]:
         return worksheets(data)
     if sum(map(data.count, f"{SEPARATORS}\r\n".encode())) > MAX_CELLS:
         raise Problem(f"The manifest has more than the limit of {MAX_CELLS:,} cells.")
-    if not (encoding := encoding_of(data)):
+    if not (encoding := encoding_of(data, OF_SPREADSHEETS)):
         raise NoList("The manifest is neither text nor a workbook. Save it as XLSX or CSV.")
     return (_split(data, encoding, separator) for separator in SEPARATORS)
 
