@@ -57,6 +57,19 @@ def test_a_draft_reaches_a_senior_however_its_review_ends(clinic, team, review, 
     assert [(one.eye, one.photograph_ids) for one in clinic.rows(FlagEye, verdict="refer")] == [("L", [2])]
 
 
+def test_a_draft_reaches_a_senior_though_nobody_asks_for_its_study(clinic, team, review):
+    post(team.first, review, "draft", **FOUND)
+    leases.sweep(clinic.database)
+    assert flagged(clinic) == []
+    for _ in range(2):
+        run_out(clinic)
+        leases.sweep(clinic.database)
+        assert flagged(clinic) == [(CAUSES, "Drusen")]
+    assert len(clinic.rows(Draft)) == 1
+    assert post(team.first, review, "renew").status_code == 204
+    assert clinic.rows(Grading)[0].leased_until > now()
+
+
 @embedded
 def test_a_draft_that_is_graded_or_taken_back_raises_nothing_more(clinic, team, review):
     post(team.first, review, "draft", **FOUND, tab="a")

@@ -16,7 +16,7 @@ from rimscreen.grading import drafts
 from rimscreen.grading.concerns import AnyEntry, hand_over
 from rimscreen.grading.eligibility import Staff, saw_score, waiting
 from rimscreen.grading.entries import DraftEntry
-from rimscreen.records.tables.grading import Grading, Review, SeenGrades, Stage
+from rimscreen.records.tables.grading import Draft, Grading, Review, SeenGrades, Stage
 from rimscreen.records.tables.studies import Study
 
 LEASE = timedelta(minutes=20)
@@ -158,6 +158,22 @@ def save_draft(
             return drafts.put(db, user, review, entry)
         refusal = refusal_of(db, user, review, entry, reason)
     raise refusal
+
+
+def sweep(database: Database) -> None:
+    """A draft whose lease has run out does not wait for another grader. Its own may still finish it."""
+    run_out = Grading.leased_until < now()
+    with database.read() as db:
+        left = db.scalars(
+            sa.select(Draft.review_id).join(Draft.review).join(Review.grading).where(run_out)
+        ).all()
+    for review_id in left:
+        with database.write() as db:
+            _, review = _locked(db, db.get_one(Review, review_id))
+            draft = drafts.draft_of(db, review_id)
+            if draft and db.scalar(sa.select(run_out).where(Grading.id == review.grading_id)):
+                hand_over(db, db.get_one(User, review.grader_id), review, draft)
+                review.grading.leased_until = None
 
 
 def release_barred(db: Session, actor: Actor, user: User) -> None:

@@ -12,7 +12,7 @@ import rimscreen.trail.sweeps
 from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.programme import Programme
-from rimscreen.grading import closing
+from rimscreen.grading import closing, leases
 from rimscreen.intake import held_pictures, tags
 from rimscreen.intake.batches import sweep_batches
 from rimscreen.operations import clock
@@ -46,6 +46,7 @@ def steps() -> list[SweepStep]:
         tags.sweep,
         keep_version,
         lambda programme: closing.sweep(programme.database),
+        lambda programme: leases.sweep(programme.database),
         submissions.sweep,
         rimscreen.trail.sweeps.sweep,
         rimscreen.follow_up.sweeps.sweep,
