@@ -151,6 +151,17 @@ def test_nobody_is_called_back_for_a_fault_of_export(clinic, admin):
 
 
 @embedded
+def test_the_command_counts_faults_of_export_apart_from_retakes(installation, tmp_path):
+    on_its_side = Image.open(io.BytesIO(fundus())).rotate(90, expand=True)
+    (tmp_path / "7_L.jpg").write_bytes(saved(on_its_side, "JPEG"))
+    installation.act_as("uploader")
+    installation.serve()
+    said = installation.run("upload", "7_L.jpg", "--patient", "7", "--date", "2024-11-30", "--wait").stderr
+    assert "Eyes to photograph again: 1." in said  # the right eye, which has no photograph
+    assert "Eyes to export again, with no new photograph: 1." in said
+
+
+@embedded
 def test_the_command_is_told_the_columns_once(installation, tmp_path):
     (tmp_path / "day").mkdir()
     (tmp_path / "day" / "a.jpg").write_bytes(fundus())

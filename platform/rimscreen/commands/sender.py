@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -30,6 +30,7 @@ REQUESTS_AT_ONCE = 3
 BYTES_IN_PARCEL = MAX_PARCEL_BYTES // 2  # which leaves room for the names
 SECONDS_OF_SILENCE = 60
 STATUSES = ("accepted", "duplicate", "refused", "held", "skipped")
+TO_DO_AGAIN = {False: "Eyes to photograph again", True: "Eyes to export again, with no new photograph"}
 BYTES = {"Content-Type": "application/octet-stream"}
 
 Keyed = tuple[str, Path]
@@ -91,7 +92,7 @@ class Sender:
     def results(self, files: Sequence[Path], named: Sequence[Path] = ()) -> list[Result]:
         """A row for each file, or each file in a ZIP. As in `score`, a system file has one only if named."""
         lines = defaultdict(list)
-        for line in self._lines():
+        for line in self._all("receipt", "lines"):
             lines[(line["key"] or "").split("/")[0]].append(line)
         wanted = set(map(shown, named))
         return [
@@ -105,13 +106,10 @@ class Sender:
     def summary(self) -> str:
         counts = ", ".join(f"{self.batch[status]} {status}" for status in STATUSES if self.batch[status])
         sentences = [f"{self.batch['received']} received: {counts}."]
-        lists = {"missing": "Rows of the manifest with no file"}
+        tally = Counter("Rows of the manifest with no file" for _ in self._all("missing", "missing"))
         if self.batch["finished"]:
-            lists["retakes"] = "Eyes to photograph again"
-        for name, called in lists.items():
-            page = self._page(name, 0)
-            if page[name]:
-                sentences.append(f"{called}: {'over ' if page['next'] else ''}{len(page[name])}.")
+            tally.update(TO_DO_AGAIN[eye["export_again"]] for eye in self._all("retakes", "retakes"))
+        sentences += [f"{called}: {count}." for called, count in tally.items()]
         return " ".join([*sentences, f"The receipt is at {self.client.url}/{self.path}"])
 
     def _look_again(self, after_seconds: float) -> int:
@@ -119,14 +117,11 @@ class Sender:
         self.batch = self.client.call("GET", self.path)
         return int(self.batch["received"])
 
-    def _page(self, name: str, after: int) -> Any:
-        return self.client.call("GET", f"{self.path}/{name}", params={"after": after, "limit": 500})
-
-    def _lines(self) -> Iterator[Any]:
+    def _all(self, listed: str, field: str) -> Iterator[Any]:
         after = 0
         while after is not None:
-            page = self._page("receipt", after)
-            yield from page["lines"]
+            page = self.client.call("GET", f"{self.path}/{listed}", params={"after": after, "limit": 500})
+            yield from page[field]
             after = page["next"]
 
     def _send_list(self, action: str, key: str, path: Path) -> None:
