@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
+from rimscreen.core.keys import original_key
 from rimscreen.records.outlines import turn
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import Correction, Grade
+from rimscreen.records.tables.studies import Photograph
 from rimscreen_models.pictures import decode
 from rimscreen_models.profile import measure
 from rimscreen_models.results import Outlines
@@ -153,3 +155,25 @@ def test_corrections_export_as_a_set_that_recalibrate_reads(clinic, team, admin,
     assert right.read_picture().pixels[:30, :120].max() < 10
     elsewhere = clinic.user("manager", "north").api("GET", "corrections.zip")
     assert len(zipfile.ZipFile(io.BytesIO(elsewhere.data)).namelist()) == 1
+
+
+@embedded
+@pytest.mark.parametrize("harm", ["missing", "damaged"])
+def test_a_lost_photograph_is_left_out_of_the_export_and_named(clinic, team, admin, tmp_path, harm):
+    set_rules(clinic, sample_rate=1)
+    admin.upload({"a_OD.jpg": fundus("R"), "a_OS.jpg": fundus("L")}, patient_id="7", visit_date="2024-03-01")
+    clinic.analyse()
+    review = unmasked_review(team.first)
+    for photograph_id in (1, 2):
+        post(team.first, review, "corrections", photograph_id=photograph_id, outlines=REDRAWN)
+    grade(team.first)
+    grade(team.second)
+    key = original_key(clinic.rows(Photograph)[0].sha256)
+    clinic.programme.objects.delete(key)
+    if harm == "damaged":
+        clinic.programme.objects.put(key, io.BytesIO(b"other bytes"))
+
+    zipfile.ZipFile(io.BytesIO(admin.api("GET", "corrections.zip").data)).extractall(tmp_path / "set")
+
+    assert [one.annotation.eye for one in read_sets([tmp_path / "set"])] == ["L"]
+    assert "Photograph 1 of study 1" in (tmp_path / "set/corrections/left-out.txt").read_text()

@@ -4,6 +4,7 @@ import csv
 import io
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core.objects import Objects
+from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.pathway.pictures import find_picture
 from rimscreen.records.outlines import turn
@@ -21,7 +23,7 @@ from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import Correction, Grade, Grading
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.views.shown import note_view, showing
-from rimscreen_models.results import Eye, Outlines
+from rimscreen_models.results import Eye, Outlines, Refused
 from rimscreen_models.retinas import retina_jpeg
 from rimscreen_models.tracing import mask_of
 
@@ -91,15 +93,26 @@ class _Pipe(io.RawIOBase):
         return taken
 
 
+def _retina_of(objects: Objects, one: Corrected) -> bytes | None:
+    """None if the store has lost it, or it has been erased since the export began."""
+    with suppress(NotFound, Refused):
+        if picture := find_picture(objects, one.sha256, "view"):
+            return retina_jpeg(picture, one.turned)
+    return None
+
+
 def labelled_set(objects: Objects, photographs: Sequence[Corrected]) -> Iterator[bytes]:
-    pipe, labels = _Pipe(), io.StringIO()
+    pipe, labels, lost = _Pipe(), io.StringIO(), []
     writer = csv.writer(labels)
     writer.writerow(["file", "patient", "eye"])
     with zipfile.ZipFile(pipe, "w") as archive:
         for one in photographs:
-            jpeg = find_picture(objects, one.sha256, "view")
-            assert jpeg, "Only an analysed photograph can be corrected."
-            jpeg, outlines = retina_jpeg(jpeg, one.turned), Outlines.model_validate(one.outlines)
+            if not (jpeg := _retina_of(objects, one)):
+                lost.append(
+                    f"Photograph {one.photograph_id} of study {one.study_id} is missing or damaged.\n"
+                )
+                continue
+            outlines = Outlines.model_validate(one.outlines)
             if one.turned:
                 outlines = turn(outlines, one.width, one.height)
             width, height = Image.open(io.BytesIO(jpeg)).size
@@ -111,4 +124,6 @@ def labelled_set(objects: Objects, photographs: Sequence[Corrected]) -> Iterator
             writer.writerow([f"{one.photograph_id}.jpg", person, one.eye])
             yield pipe.take()
         archive.writestr("corrections/labels.csv", labels.getvalue())
+        if lost:
+            archive.writestr("corrections/left-out.txt", "".join(lost))
     yield pipe.take()
