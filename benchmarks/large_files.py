@@ -21,7 +21,7 @@ from pydicom import uid
 from skimage import data
 
 from rimscreen.core.problems import Problem
-from rimscreen_models.limits import MAX_PIXELS, MAX_PIXELS_OF
+from rimscreen_models.limits import LARGE_BYTES, MAX_PIXELS, MAX_PIXELS_OF
 from rimscreen_models.results import Refused
 from tests.models import files
 from tests.service import spreadsheets
@@ -55,7 +55,12 @@ PICTURES: dict[str, Callable[[], bytes]] = {
     "baseline JPEG, Adobe RGB": lambda: files.saved(
         retina("baseline JPEG"), "JPEG", quality=95, icc_profile=files.adobe_rgb_profile()
     ),
-    "progressive CMYK JPEG": lambda: files.saved(retina().convert("CMYK"), "JPEG", progressive=True),
+    "progressive CMYK JPEG": lambda: files.saved(
+        retina("CMYK JPEG").convert("CMYK"), "JPEG", progressive=True
+    ),
+    "progressive JPEG, padded": lambda: files.saved(retina(), "JPEG", progressive=True, subsampling=0).ljust(
+        LARGE_BYTES, b"\0"
+    ),
     "PNG with alpha": lambda: files.saved(retina().convert("RGBA"), "PNG", compress_level=1),
     "12-bit PNG": lambda: by_opencv(".png", twelve_bits(retina("more than eight bits"))),
     "uncompressed TIFF": lambda: files.saved(retina(), "TIFF"),

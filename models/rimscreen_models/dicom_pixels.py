@@ -16,7 +16,7 @@ from pydicom.pixels.utils import as_pixel_options
 from rimscreen_models import rasters
 from rimscreen_models.colours import from_planes, profile_of
 from rimscreen_models.dicom_tags import DAMAGED, is_dicom, tags_and_pixels, text_of
-from rimscreen_models.limits import MAX_HEADER_VALUES, check_pixels
+from rimscreen_models.limits import MAX_HEADER_VALUES, check_compressed_bytes, check_pixels
 from rimscreen_models.rasters import Raster
 from rimscreen_models.results import Refused
 
@@ -46,6 +46,8 @@ def read_pixels(data: bytes, at_least: int | None) -> Raster | None:
             raise Refused(
                 "The DICOM picture's pixels are not square. Export it with square pixels.", "unsupported"
             )
+        if tags.file_meta.get("TransferSyntaxUID") in (*DECODED, *uid.JPEGTransferSyntaxes):
+            check_compressed_bytes(len(data), "compressed DICOM")
         raster = _decode(tags, *_pixel_data(tags, rest), at_least)
     if text_of(tags, "PhotometricInterpretation") == "MONOCHROME1":
         raster.image = raster.image.point(lambda level: 255 - level)

@@ -9,6 +9,7 @@ from rimscreen_models.results import Refused
 
 MAX_BYTES = 256_000_000
 LARGE_BYTES = 160_000_000
+MAX_COMPRESSED_BYTES = 64_000_000  # in the formats whose decoders copy the file, or need the most besides
 MAX_SIDE = 20_000
 MAX_PIXELS = 52_000_000
 # A baseline JPEG can be reduced while it is decoded. The others need the most memory for each pixel.
@@ -16,6 +17,7 @@ MAX_PIXELS_OF = {
     "baseline JPEG": 120_000_000,
     "JPEG 2000": 25_000_000,
     "WebP": 33_000_000,
+    "CMYK JPEG": 33_000_000,
     "lossless DICOM": 33_000_000,
     "more than eight bits": 25_000_000,
     "a file over 160 MB": 25_000_000,
@@ -30,6 +32,15 @@ def check_bytes(size: int) -> None:
         raise Refused("The file is empty.", "damaged")
     if size > MAX_BYTES:
         raise Refused(f"The file is larger than the limit of {MAX_BYTES // 10**6} MB.", "too_large")
+
+
+def check_compressed_bytes(size: int, kind: str) -> None:
+    if size > MAX_COMPRESSED_BYTES:
+        raise Refused(
+            f"The file is larger than the limit of {MAX_COMPRESSED_BYTES // 10**6} MB for {kind}. "
+            "Export it smaller.",
+            "too_large",
+        )
 
 
 def check_pixels(width: int, height: int, kind: str) -> None:

@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
 from rimscreen_models.colours import Levels, eight_bits, white_of
-from rimscreen_models.limits import LARGE_BYTES, MAX_PIXELS_OF, check_pixels, metered
+from rimscreen_models.limits import LARGE_BYTES, MAX_PIXELS_OF, check_compressed_bytes, check_pixels, metered
 from rimscreen_models.results import Refused
 
 # Pillow's name for each format, and people's. To open these it reads only a header...
@@ -73,6 +73,8 @@ def open_image(data: bytes) -> Image.Image | None:
         image = _open(io.BytesIO(data), FORMATS)
     if not image and data[4:8] == b"ftyp" and data[8:11] in (b"avi", b"hei", b"mif"):
         raise Refused(DAMAGED, "damaged")
+    if image and image.format in (*BY_WHOLE, "JPEG2000"):
+        check_compressed_bytes(len(data), FORMATS[image.format])
     if image and len(data) > LARGE_BYTES:
         check_pixels(*image.size, "a file over 160 MB")
     if image and image.format in ("JPEG", "MPO"):
@@ -80,7 +82,7 @@ def open_image(data: bytes) -> Image.Image | None:
         if len(scans) > MOST_SCANS:
             raise Refused(f"The JPEG has more than the limit of {MOST_SCANS} scans.", "too_large")
         if image.mode != "RGB" or min(scans, default=3) < 3:  # it cannot be reduced as it is decoded
-            check_pixels(*image.size, "this kind of JPEG")
+            check_pixels(*image.size, "CMYK JPEG" if image.mode == "CMYK" else "this kind of JPEG")
     return image
 
 

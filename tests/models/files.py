@@ -151,6 +151,11 @@ PAST_THE_LIMITS = {
     ),
     "119-megapixel WebP": lambda: _claiming(_tiny("WEBP"), b"\x9d\x01\x2a", 3, struct.pack("<HH", *HUGE)),
     "119-megapixel PNG": lambda: _png(*HUGE),
+    "WebP padded to 65 MB": lambda: _tiny("WEBP").ljust(65 * 10**6, b"\0"),
+    "JPEG 2000 padded to 65 MB": lambda: _tiny("JPEG2000").ljust(65 * 10**6, b"\0"),
+    "JPEG 2000 DICOM padded to 65 MB": lambda: encapsulated(
+        np.zeros((4, 4, 3), np.uint8), _tiny("JPEG2000", no_jp2=True), uid.JPEG2000Lossless
+    ).ljust(65 * 10**6, b"\0"),
     "PNG 70,000 pixels wide": lambda: _png(70_000, 100),
     "PNG of a million chunks": lambda: _png(16, 16, _chunk(b"teSt", b"") * 10**6),
     "JPEG of a million comments": lambda: b"\xff\xd8" + b"\xff\xfe\0\3x" * 10**6 + _tiny("JPEG")[2:],
