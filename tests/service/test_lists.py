@@ -147,6 +147,7 @@ def test_nobody_is_called_back_for_a_fault_of_export(clinic, admin):
     clinic.analyse()
     page, lines = admin.page(f"/batches/{batch_id}"), admin.api("GET", f"batches/{batch_id}/receipt.csv").text
     assert ("Export again" in page, "Photograph again" in page) == (True, False)
+    assert "The eye is absent" not in page
     assert (lines.count("export again,"), lines.count("photograph again,")) == (3, 0)
 
 
