@@ -1,4 +1,4 @@
-"""The shipped recipe: the rounds, or a bundle in their place; then the polish, and the wide network."""
+"""The shipped recipe: the rounds, or a bundle in their place; then the wide network, and the polish."""
 
 import filecmp
 import shutil
@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from rimscreen_models.bundle import Bundle
-from rimscreen_models.training.lessons import effunet_lesson, locator_lesson
+from rimscreen_models.training.lessons import effunet_lesson
 from rimscreen_models.training.loop import Course, fit, lesson_loss
 from rimscreen_models.training.networks import Wide
 from rimscreen_models.training.rounds import BATCH, Run, self_label, train_rounds
@@ -17,8 +17,7 @@ from rimscreen_models.training.specimens import Specimen, Urn
 from rimscreen_models.training.weights import read_network, write_network
 from rimscreen_models.training.wide import wide_loss
 
-POLISH_STEPS = {"locator": 200, "effunet": 600}
-TRIAL_STEPS, WIDE_STEPS = 900, 1200
+TRIAL_STEPS, WIDE_STEPS, POLISH_STEPS = 900, 500, 600
 
 
 def train_networks(specimens: list[Specimen], run: Run, start: Bundle | None = None) -> Path:
@@ -33,15 +32,15 @@ def train_networks(specimens: list[Specimen], run: Run, start: Bundle | None = N
     trial = train_trial(labelled, run)
     write_network(trial, finished / "trial.onnx")
     write_network(train_wide(trial, labelled, run), finished / "wide.onnx")
-    for name in POLISH_STEPS:
-        write_network(polish(name, first, labelled, run), finished / f"{name}.onnx")
+    write_network(polish(first, labelled, run), finished / "effunet.onnx")
+    shutil.copyfile(first / "locator.onnx", finished / "locator.onnx")
     return finished
 
 
 def _copy_of(start: Bundle, folder: Path) -> Path:
     start.verify()
     folder.mkdir(parents=True, exist_ok=True)
-    for name in POLISH_STEPS:
+    for name in ("locator", "effunet"):
         source, copy = (place / f"{name}.onnx" for place in (start.folder, folder))
         if copy.exists() and not filecmp.cmp(source, copy, shallow=False):
             raise ValueError(f"{folder.parent} was started from another model. Use another --run.")
@@ -49,16 +48,13 @@ def _copy_of(start: Bundle, folder: Path) -> Path:
     return folder
 
 
-def polish(name: str, start: Path, specimens: list[Specimen], run: Run) -> nn.Module:
-    """Go on from the network in `start`, leaning on the experts' outlines."""
-    network = read_network(start / f"{name}.onnx")
-    if name == "locator":
-        lesson = partial(locator_lesson, Urn(specimens, 0.7))
-    else:
-        urn = Urn([run.blinded(one) for one in specimens if one.outlines], 0.2)
-        lesson = partial(effunet_lesson, urn, own_outline_weight=0.2)
-    course = Course(f"Polish, {name}", run.steps(POLISH_STEPS[name]), 1e-3, run.seed)
-    fit(network, lesson_loss(lesson, BATCH, run.machine), course, run.machine, run.folder / f"{name}.pt")
+def polish(start: Path, specimens: list[Specimen], run: Run) -> nn.Module:
+    """Go on from the EffUnet in `start`, leaning on the experts' outlines."""
+    network = read_network(start / "effunet.onnx")
+    urn = Urn([run.blinded(one) for one in specimens if one.outlines], 0.2)
+    loss = lesson_loss(partial(effunet_lesson, urn, own_outline_weight=0.2), BATCH, run.machine)
+    course = Course("Polish, effunet", run.steps(POLISH_STEPS), 1e-3, run.seed)
+    fit(network, loss, course, run.machine, run.folder / "effunet.pt")
     return network
 
 
