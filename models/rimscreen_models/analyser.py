@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from rimscreen_models.backends import load_networks
 from rimscreen_models.bundle import Bundle
-from rimscreen_models.export_faults import fault_of_export
+from rimscreen_models.export_faults import CODES, fault_of_export
 from rimscreen_models.gate import quality_of, reason_ungradable
 from rimscreen_models.inspection import Inspection, inspect, sigmoid
 from rimscreen_models.pictures import Picture
@@ -47,6 +47,7 @@ class Analyser:
             if reason
             else disc_of(inspection, self.references, self.bundle.fitted.ssgl, picture.scale),
             reason=reason,
+            export_fault=CODES.get(reason),
         )
 
 

@@ -6,11 +6,17 @@ import numpy as np
 from rimscreen_models.backends import Networks
 from rimscreen_models.gate import FALSE_COLOUR, TOO_SMALL, reason_ungradable
 from rimscreen_models.inspection import Inspection, inspect
+from rimscreen_models.results import ExportFault
 from rimscreen_models.views import Pixels
 
 SIDEWAYS = "The picture lies on its side. Export it upright, with the disc beside the macula."
 SEVERAL = "The picture holds more than one photograph. Export each as a file of its own."
-OF_EXPORT = {SIDEWAYS, SEVERAL, FALSE_COLOUR, TOO_SMALL}
+CODES: dict[str | None, ExportFault] = {
+    SIDEWAYS: "sideways",
+    SEVERAL: "several",
+    FALSE_COLOUR: "false_colour",
+    TOO_SMALL: "too_small",
+}
 
 SURE_OF_THE_EYE = 9  # a logit, which 19 in 20 upright photographs pass
 LONGEST_FIELD = 1.6  # of one photograph, over its short side

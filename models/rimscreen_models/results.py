@@ -12,6 +12,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Eye = Literal["R", "L"]
+ExportFault = Literal["sideways", "several", "false_colour", "too_small"]
 Point = tuple[float, float]
 Band = Literal["low", "borderline", "high"]
 Flag = Literal["eye_disagrees", "second_opinion_disagrees", "poor_quality"]
@@ -80,6 +81,7 @@ class Reading(Record):
     quality: float
     disc: Disc | None
     reason: str | None
+    export_fault: ExportFault | None = None  # the reason's code, if another photograph would not mend it
 
 
 class Profile(Record):

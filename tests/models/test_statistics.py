@@ -42,15 +42,16 @@ def test_overlaps():
     assert found["cup"] == pytest.approx((2 / 3, 1 / 2, 0.8))
 
 
-def test_the_risk_model_recovers_a_likelihood_ratio_whatever_each_sets_offset():
+def test_the_risk_model_recovers_the_likelihood_ratio_for_a_camera_whose_offset_is_unknown():
     rng = np.random.default_rng(0)
     glaucoma, offset = np.arange(4000) % 2, np.repeat([-1, 1], 2000)
     signal = rng.normal(size=4000) + 2 * glaucoma + offset
-    rows = [{"vcdr": value, "appearance": rng.normal(), "ssgl_vcdr": None} for value in signal]
+    rows = [{"wide": value, "appearance": rng.normal(), "ssgl_vcdr": None} for value in signal]
     risk = fit_risk(rows, glaucoma, offset.astype(str), np.full(4000, 1 / 4000))
-    assert list(risk.parts) == ["vcdr"]
-    assert risk.parts["vcdr"].neutral == pytest.approx(1, abs=0.1)
-    assert risk.parts["vcdr"].weight == pytest.approx(2, abs=0.2)
+    assert list(risk.parts) == ["wide"]
+    assert risk.parts["wide"].neutral == pytest.approx(1, abs=0.1)
+    # The classes lie 2 apart, and the cameras double the variance within each.
+    assert risk.parts["wide"].weight == pytest.approx(2 / 2, abs=0.1)
 
 
 def test_thresholds():

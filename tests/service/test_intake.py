@@ -15,6 +15,7 @@ from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Round, Study
 from rimscreen.serving.parts import sweep
 from rimscreen_models.limits import MAX_BYTES
+from tests.service.grading import grade, set_rules
 from tests.service.photographs import blank, dicom, fundus
 
 STATUSES = ("accepted", "duplicate", "refused", "held", "skipped")
@@ -167,11 +168,12 @@ def test_a_study_is_ready_once_its_batch_has_closed_and_its_analyses_are_in(clin
     assert admin.send(batch_id, "late.jpg", fundus(number=1)).status_code == 409
 
 
-@pytest.mark.parametrize(("outcome", "afterwards"), [("refer", "refer"), ("no_refer", None)])
-def test_a_late_photograph_starts_a_round_and_only_a_referral_stays(clinic, admin, outcome, afterwards):
+@pytest.mark.parametrize("outcome", ["refer", "ungradable"])
+def test_a_late_photograph_starts_a_round_and_the_result_stands(clinic, admin, outcome):
+    set_rules(clinic, name="single")
     admin.upload({"r.jpg": fundus("R")}, **VISIT)
     clinic.analyse()
-    clinic.set(Study, outcome=outcome)
+    grade(clinic.user("grader"), outcome, None)
 
     admin.upload({"notes.jpg": b"words"}, **VISIT)
     clinic.analyse()
@@ -181,7 +183,7 @@ def test_a_late_photograph_starts_a_round_and_only_a_referral_stays(clinic, admi
 
     admin.upload({"l.jpg": fundus("L")}, **VISIT)
     clinic.analyse()
-    assert [(one.round_number, one.outcome) for one in clinic.rows(Study)] == [(2, afterwards)]
+    assert [(one.round_number, one.outcome) for one in clinic.rows(Study)] == [(2, outcome)]
 
 
 def test_an_abandoned_batch_strands_nobody(clinic, admin):

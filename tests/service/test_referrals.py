@@ -142,6 +142,16 @@ def test_single_grading_finishes_what_double_grading_began(clinic, admin, manage
 
 
 @embedded
+def test_single_grading_also_finishes_the_sample_of_triage(clinic, manager):
+    grader = clinic.user("grader")
+    set_rules(clinic, name="triage", sample_rate=1)
+    add_study(clinic)
+    set_rules(clinic, name="single")
+    grade(grader)
+    assert manager.get("studies/1")["final"]
+
+
+@embedded
 def test_under_single_grading_a_senior_arbitrates_though_they_graded(clinic, admin, manager):
     add_study(clinic, patient="A", visit_date=DAY)
     grade(clinic.user("grader"), "refer")

@@ -9,7 +9,7 @@ from rimscreen.accounts.events import record
 from rimscreen.accounts.permissions import may_arbitrate
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import Database, lock
-from rimscreen.core.problems import Conflict, Forbidden
+from rimscreen.core.problems import Conflict, Forbidden, NotFound
 from rimscreen.grading import closing, flags, leases, rules
 from rimscreen.grading.decisions import decide, in_force
 from rimscreen.grading.entries import Amendment, EyeEntry, GradeEntry, Impression, both_eyes, outcome_of
@@ -50,6 +50,8 @@ def give_grade(database: Database, user: User, review_id: int, entry: GradeEntry
 
 def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade:
     study = lock_study(db, user, study_id)
+    if study.state == "erased":
+        raise NotFound("There is no such study.")
     current = (Grading.study_id == study.id) & (Grading.round_number == study.round_number)
     closed = lock(db, Grading, current, Grading.stage == "closed")
     if not closed or study.state != "ready":

@@ -53,10 +53,10 @@ def change_rules(db: Session, user: User, rules: Rules) -> None:
     ungraded = sa.update(Grading).where(Grading.stage == "primary", Grading.first_chance == 1)
     model_first = Grading.look_back_id.is_(None) if rules.model_first else False
     db.execute(ungraded.values(protocol=rules.name, model_first=model_first))
-    part_graded = sa.update(Grading).where(Grading.stage.in_(["secondary", "arbitration"]))
+    waiting = sa.update(Grading).where(Grading.waits == sa.true())
     if rules.name == "single":
-        db.execute(part_graded.values(protocol="single"))
+        db.execute(waiting.values(protocol="single"))
         close_singly_graded(db, user)
     else:
-        db.execute(part_graded.where(Grading.protocol == "single").values(protocol=rules.name))
+        db.execute(waiting.where(Grading.protocol == "single").values(protocol=rules.name))
     record(db, user, "protocol_changed", None, **rules.model_dump())

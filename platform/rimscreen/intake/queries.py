@@ -24,6 +24,7 @@ class Try(NamedTuple):
     eye: Eye | None
     status: str | None
     reason: str | None
+    export_fault: str | None
 
 
 def batches_of(user: User) -> sa.Select[Batch]:
@@ -84,13 +85,16 @@ def studies_to_retake(user: User, batch: Batch) -> sa.Select[Study]:
 
 def tries_in(db: Session, study_ids: Sequence[int]) -> dict[int, list[Try]]:
     tries = defaultdict(list)
-    latest_of = latest(Analysis.status), latest(Analysis.reading["reason"].as_string())
-    for study_id, photograph_id, eye, status, reason in db.execute(
+    latest_of = (
+        latest(Analysis.status),
+        *(latest(Analysis.reading[key].as_string()) for key in ("reason", "export_fault")),
+    )
+    for study_id, photograph_id, eye, status, reason, export_fault in db.execute(
         sa.select(Placement.study_id, Placement.photograph_id, Placement.eye, *latest_of)
         .where(Placement.study_id.in_(study_ids), Placement.replaced_at.is_(None))
         .order_by(Placement.photograph_id)
     ):
-        tries[study_id].append(Try(photograph_id, eye, status, reason))
+        tries[study_id].append(Try(photograph_id, eye, status, reason, export_fault))
     return tries
 
 

@@ -17,6 +17,7 @@ from rimscreen.pathway import carrying, retakes
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Change
+from rimscreen.records.tables.grading import Grading
 from rimscreen.records.tables.intake import Batch
 from rimscreen.records.tables.studies import EyeSource, Photograph, Placement, Round, Study
 from rimscreen_models.results import Eye
@@ -110,8 +111,12 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
     pinned: dict[int, list[int]] = {}
     if any(study.round_number for study in ready):
         latest = (Round.study_id == Study.id) & (Round.number == Study.round_number)
+        # A round whose result has lapsed counts for nothing, though the same photographs are back.
+        counts = Study.outcome.is_not(None) | sa.exists().where(Grading.study_id == Study.id, Grading.waits)
         pinned.update(
-            db.execute(sa.select(Study.id, Round.placement_ids).join(Round, latest).where(locked)).all()
+            db.execute(
+                sa.select(Study.id, Round.placement_ids).join(Round, latest).where(locked, counts)
+            ).all()
         )
     if due := {
         study: placements[study.id] for study in ready if placements[study.id] != pinned.get(study.id)

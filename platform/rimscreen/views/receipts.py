@@ -16,7 +16,6 @@ from rimscreen.records.tables.intake import Batch, Line, LineKind, LineStatus
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import EYES, Placement, Study
 from rimscreen.views.photographs import PhotographView, present_photograph
-from rimscreen_models.export_faults import OF_EXPORT, SEVERAL
 from rimscreen_models.limits import MAX_BYTES
 from rimscreen_models.results import Eye
 
@@ -216,8 +215,8 @@ def _retakes_in(study: Study, tries: list[queries.Try], names: dict[int | None, 
             file=names.get(its_own[-1].photograph_id) if its_own else None,
             reason=(its_own[-1].reason if its_own else None) or "There is no photograph of this eye.",
             # A picture of both eyes is filed under one, and holds the other too.
-            export_again=any(one.reason in OF_EXPORT for one in its_own)
-            or any(one.reason == SEVERAL for one in tries),
+            export_again=any(one.export_fault for one in its_own)
+            or any(one.export_fault == "several" for one in tries),
         )
         for eye, its_own in by_eye.items()
         if all(one.status == "ungradable" for one in its_own)
