@@ -171,7 +171,8 @@ def test_an_erasure_leaves_no_draft_and_takes_no_late_note(clinic, team, admin):
     post(team.first, review, "draft", **FOUND)
     admin.post("patients/1/erase", patient_id="007")
     for action in ("draft", "grade"):
-        assert post(team.first, review, action, **FOUND).status_code in (404, 409)
+        refused = post(team.first, review, action, **FOUND)
+        assert (refused.status_code, "erased" in refused.json["message"]) == (409, True)
     assert clinic.rows(Draft) == []
     assert [flag for flag in clinic.rows(Flag) if flag.note or not flag.settled_at] == []
 

@@ -123,6 +123,8 @@ def _locked(db: Session, review: Review) -> tuple[Study, Review]:
 
 
 def why_ended(study: Study, review: Review) -> str | None:
+    if study.state == "erased":
+        return "This study's patient has been erased."
     if review.state != "open":
         return ENDINGS[review.state]
     return None if study.state == "ready" else ENDINGS["stale"]
