@@ -25,6 +25,7 @@ class PatientView(BaseModel, from_attributes=True):
     issuer: str
     name: str | None
     birth_date: date | None
+    erased_at: SkipJsonSchema[datetime | None] = Field(None, exclude=True)
 
 
 class ReferralView(BaseModel, from_attributes=True):

@@ -7,6 +7,7 @@ import logging
 import resource
 import signal
 import socket
+import tempfile
 import threading
 import time
 from typing import Any
@@ -106,6 +107,7 @@ class Server(TcpWSGIServer):  # type: ignore[misc]
     def __init__(self, app: Flask, listener: socket.socket) -> None:
         logging.getLogger("waitress").setLevel(logging.ERROR)  # its warnings quote faulty requests
         _allow_open_files(4 * MOST_CONNECTIONS)
+        tempfile.gettempdir()  # chosen now, or a full TMPDIR would send patients' files to another folder
         self.app = app
         self.sockets: dict[int, Any] = {}
         self.uploads = ThreadedTaskDispatcher()
