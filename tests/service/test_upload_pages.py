@@ -46,12 +46,13 @@ def test_a_zip_is_previewed_sent_put_right_and_found_again(installation, page):
 
     page.get_by_role("link", name="settle it").click()
     page.get_by_role("button", name="Accept", exact=True).click()
-    expect(page.get_by_role("status")).to_contain_text("placeholder. Give the real one")
+    expect(page.get_by_role("alert")).to_contain_text("placeholder. Give the real one")
     page.get_by_role("link", name="‹ Failsafe").click()
     page.get_by_role("link", name="Reported mistakes").click()
     page.wait_for_url("**/mistakes")
     page.get_by_label("Patient id").fill("7")
     page.get_by_role("button", name="Move").click()
+    page.get_by_role("button", name="Move the photograph to this patient").click()
     expect(page.get_by_role("heading", name="Nothing is on this list")).to_be_visible()
 
     page.get_by_role("link", name="Studies").click()
