@@ -23,6 +23,7 @@ class Client:
         # Proxies and certificates are looked up once, since doing it for each call slows a large upload.
         self.environment = self.session.merge_environment_settings(self.url, {}, None, None, None)
         self.session.trust_env = False
+        self.repeats = 0
 
     def ride_out_outages(self) -> None:
         """From now on, retry for about a minute. Only for calls that do no harm if made twice."""
@@ -35,17 +36,13 @@ class Client:
             raise_on_status=False,
         )
         self.session.mount(self.url, HTTPAdapter(max_retries=retry))
+        self.repeats = RETRIES
 
     def call(self, method: str, path: str, *, slow: bool = False, **options: Any) -> Any:
         """A slow call waits for its answer for as long as it takes."""
         try:
-            response = self.session.request(
-                method,
-                f"{self.url}/api/v1/{path}",
-                timeout=(SECONDS_TO_CONNECT, None if slow else SECONDS_TO_ANSWER),
-                **self.environment,
-                **options,
-            )
+            timeout = SECONDS_TO_CONNECT, None if slow else SECONDS_TO_ANSWER
+            response = self._answer_to(method, f"{self.url}/api/v1/{path}", timeout=timeout, **options)
             answer = response.json()
         except requests.JSONDecodeError:
             raise Problem(
@@ -60,3 +57,13 @@ class Client:
             message = f"{answer.get('message')} {detail}".strip()
             raise Problem(f"The server answered {response.status_code}: {message}", code=answer.get("code"))
         return answer
+
+    def _answer_to(self, method: str, url: str, **options: Any) -> requests.Response:
+        """The adapter's retries stop at the headers, so an answer that is cut off is asked for again here."""
+        for _ in range(self.repeats):
+            try:
+                return self.session.request(method, url, **self.environment, **options)
+            except requests.exceptions.ChunkedEncodingError:
+                if file := options.get("data"):
+                    file.seek(0)
+        return self.session.request(method, url, **self.environment, **options)
