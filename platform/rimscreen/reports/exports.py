@@ -147,7 +147,7 @@ def _write(programme: Programme, lease: jobs.Lease) -> None:
     while export and export.plan_key and (number := export.parts_done) != export.parts:
         plan = plan or research.Plan.model_validate_json(objects.get(export.plan_key))
         with programme.database.read() as db:
-            part = research.part_of(programme, db, plan.parts[number], plan.cameras)
+            part = research.part_of(db, plan.parts[number], plan.cameras)
         objects.put(_part_key(export, number), io.BytesIO(part))
         export = _save(programme, lease, parts_done=number + 1)
         if export and export.parts_done != export.parts and time.monotonic() > deadline:

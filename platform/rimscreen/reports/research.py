@@ -1,10 +1,12 @@
 """The research export's rows. Nothing in them names a person, or is a key to anything outside the file."""
 
 import csv
+import gc
 import io
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from typing import NamedTuple
 
@@ -12,7 +14,6 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 from sqlalchemy.orm import Session, selectinload
 
-from rimscreen.core.programme import Programme
 from rimscreen.records.results import Measured, results_of
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import EyeGrade, Grading
@@ -101,7 +102,18 @@ def header() -> bytes:
     return (",".join(COLUMNS) + "\r\n").encode()
 
 
-def part_of(programme: Programme, db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> bytes:
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A part's rows all live until it is written, and walking them again and again would treble its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_collector_paused()
+def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> bytes:
     """A row for each photograph. A study that has been erased or has lost its result since is left out."""
     chosen = Study.id.in_([visit.study_id for visit in visits]) & _HAS_RESULT
     analyses = (
