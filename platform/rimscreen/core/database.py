@@ -16,7 +16,6 @@ from rimscreen.core.turns import next_in_line, only_bulk_writer
 MAX_ID = 2**31 - 1
 SECONDS_A_WRITER_MAY_IDLE = 30
 POSTGRESQL_OPTIONS = {
-    "prepare_threshold": None,  # a prepared statement stays in one session, and PgBouncer changes those
     # So that a server whose machine has vanished is an outage within half a minute, and not after hours.
     "connect_timeout": 5,
     "keepalives_idle": 10,
@@ -113,6 +112,7 @@ class Database:
             sa.event.listen(self.engine, "connect", _set_up_sqlite)
             sa.event.listen(self.engine, "begin", _begin_sqlite)
         else:
+            sa.event.listen(self.engine, "connect", _set_up_postgresql)
             sa.event.listen(self.engine, "begin", _begin_postgresql)
             sa.event.listen(self.engine, "handle_error", _as_outage)
         self.writer = self.engine.execution_options(writes=True)
@@ -186,6 +186,14 @@ def _begin_sqlite(connection: sa.Connection) -> None:
     if connection.get_execution_options().get("writes"):
         with next_in_line(str(connection.engine.url.database)):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def _set_up_postgresql(connection: Any, _: object) -> None:
+    # A prepared statement stays in one session. A pooler changes those, and so makes up a process id.
+    (pid,) = connection.execute("SELECT pg_backend_pid()").fetchone()
+    connection.commit()
+    if pid != connection.info.backend_pid:
+        connection.prepare_threshold = None
 
 
 def _begin_postgresql(connection: sa.Connection) -> None:
