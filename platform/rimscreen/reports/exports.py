@@ -4,10 +4,12 @@ One is written in parts, each committed under its job's lease. A worker that is 
 late one changes nothing.
 """
 
+import gc
 import io
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -134,6 +136,17 @@ def _work_on(programme: Programme, lease: jobs.Lease) -> None:
                 jobs.count_crash(db, job)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The plan and a part's rows are all alive, and walking them again and again would treble the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_collector_paused()
 def _write(programme: Programme, lease: jobs.Lease) -> None:
     objects, deadline = programme.objects, time.monotonic() + jobs.SECONDS_PER_TURN
     export, plan = _save(programme, lease), None
@@ -148,6 +161,7 @@ def _write(programme: Programme, lease: jobs.Lease) -> None:
         plan = plan or research.Plan.model_validate_json(objects.get(export.plan_key))
         with programme.database.read() as db:
             part = research.part_of(db, plan.parts[number], plan.cameras)
+        gc.collect(0)  # that part's rows, and nothing older
         objects.put(_part_key(export, number), io.BytesIO(part))
         export = _save(programme, lease, parts_done=number + 1)
         if export and export.parts_done != export.parts and time.monotonic() > deadline:

@@ -1,12 +1,10 @@
 """The research export's rows. Nothing in them names a person, or is a key to anything outside the file."""
 
 import csv
-import gc
 import io
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -102,17 +100,6 @@ def header() -> bytes:
     return (",".join(COLUMNS) + "\r\n").encode()
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A part's rows all live until it is written, and walking them again and again would treble its time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-@_collector_paused()
 def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> bytes:
     """A row for each photograph. A study that has been erased or has lost its result since is left out."""
     chosen = Study.id.in_([visit.study_id for visit in visits]) & _HAS_RESULT
