@@ -8,6 +8,7 @@ from rimscreen_models.bundle import Bundle
 from tests.needs import program
 from tests.service.clinic import Clinic
 from tests.service.faults import Drill
+from tests.service.grading import set_rules
 from tests.service.servers import PATIENCE, Installation, Services
 
 
@@ -45,6 +46,19 @@ def clinic(settings, analyser):
 @pytest.fixture
 def admin(clinic):
     return clinic.user("admin")
+
+
+@pytest.fixture
+def manager(clinic):
+    return clinic.user("manager")
+
+
+@pytest.fixture
+def senior(clinic):
+    """Who grades alone."""
+    person = clinic.user("senior")
+    set_rules(clinic, name="single")
+    return person
 
 
 @pytest.fixture

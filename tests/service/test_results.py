@@ -11,6 +11,8 @@ import pytest
 from rimscreen.audit.tables import Event
 from rimscreen.core.programme import Programme
 from rimscreen.records.tables.decisions import Decision
+from rimscreen.records.tables.grading import Correction
+from rimscreen.records.tables.models import ModelVersion
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.bundle import SHIPPED, Bundle
 from tests.service.browsing import Form
@@ -23,21 +25,12 @@ from tests.service.grading import (
     eyes,
     grade,
     post,
-    set_rules,
     take,
 )
 from tests.service.photographs import dicom
 from tests.service.test_study_report import printed
 
 MARCH, JUNE = date(2024, 3, 1), date(2024, 6, 1)
-
-
-@pytest.fixture
-def senior(clinic):
-    """Who grades alone."""
-    person = clinic.user("senior")
-    set_rules(clinic, name="single")
-    return person
 
 
 @pytest.fixture
@@ -177,3 +170,18 @@ def test_a_senior_sees_the_figures_of_what_they_may_amend_settle_or_send(clinic,
     assert other.get("studies/1")["eyes"]["R"][0]["outlines"] is None
     assert "Vertical CDR" in report(other)
     assert take(other) is None  # who can no longer grade it blind
+
+
+@embedded
+def test_a_correction_is_assessed_by_the_model_that_read_it_or_not_at_all(clinic, remodelled):
+    grader = remodelled.user("grader")
+    add_study(clinic)
+    review = take(grader)
+    post(grader, review, "impression", eyes=eyes())
+    drawn = {"photograph_id": 1, "outlines": {"disc": circle(50), "cup": circle(10)}}
+    assert post(grader, review, "corrections", **drawn).status_code == 204
+    (shown,) = grader.get("studies/1")["eyes"]["R"][0]["corrections"]
+    assert clinic.rows(Correction)[0].suggestion == shown["assessment"]["suggestion"] == "no_refer"
+
+    clinic.set(ModelVersion, name="another")
+    assert post(grader, review, "corrections", **drawn).status_code == 409

@@ -7,9 +7,9 @@ from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Conflict, NotFound
-from rimscreen.core.programme import Programme
 from rimscreen.grading import leases
-from rimscreen.records.outlines import Drawn, checked, reassess
+from rimscreen.records.models import fitted_of
+from rimscreen.records.outlines import Drawn, assessment_of, checked
 from rimscreen.records.tables.grading import Correction
 from rimscreen.records.tables.studies import Placement, Study
 from rimscreen_models.results import Reading
@@ -21,7 +21,7 @@ class OutlineEdit(Entry):
     turned: bool = Field(False, description="The picture is upside down.")
 
 
-def correct(programme: Programme, db: Session, user: User, review_id: int, change: OutlineEdit) -> None:
+def correct(db: Session, user: User, review_id: int, change: OutlineEdit) -> None:
     study, review = leases.hold(db, user, review_id)
     placement = placement_in(study, change.photograph_id)
     analyses = placement.photograph.analyses
@@ -39,7 +39,10 @@ def correct(programme: Programme, db: Session, user: User, review_id: int, chang
         raise Conflict("Give your impression before you correct the outlines.")
     if reading and reading.disc and placement.eye:
         outlines = checked(change.outlines, reading) if change.outlines else None
-        assessment = reassess(programme, reading, placement.eye, outlines, change.turned)
+        if outlines and fitted_of(analyses[-1]) is None:
+            raise Conflict("The model that read this photograph is no longer here. A manager can rescore it.")
+        assessment = assessment_of(analyses[-1], placement.eye, outlines, change.turned)
+        assert assessment
         correction.outlines = outlines.model_dump(mode="json") if outlines else None
         correction.vcdr, correction.suggestion = assessment.profile.vcdr, assessment.suggestion
     elif change.outlines:

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Problem
-from rimscreen.core.programme import Programme
 from rimscreen.records.models import fitted_of
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen_models.assessment import assess
@@ -67,18 +66,3 @@ def assessment_of(
 def _prevalence_in(assessment: Assessment) -> float:
     """The setting that it was made under, which may have changed since."""
     return assessment.risk / (assessment.risk + (1 - assessment.risk) * assessment.likelihood_ratio)
-
-
-def reassess(
-    programme: Programme, reading: Reading, eye: Eye, outlines: Outlines | None, turned: bool
-) -> Assessment:
-    assert reading.disc
-    outlines, seen_eye = outlines or reading.disc.outlines, reading.disc.seen_eye
-    if turned:
-        outlines, seen_eye = turn(outlines, reading.width, reading.height), OTHER_EYE[seen_eye]
-    disc = reading.disc.model_copy(update={"outlines": outlines, "seen_eye": seen_eye})
-    corrected = reading.model_copy(update={"disc": disc})
-    try:
-        return assess(programme.bundle.fitted, corrected, eye, programme.settings.prevalence)
-    except ValueError as error:
-        raise Problem(str(error)) from None

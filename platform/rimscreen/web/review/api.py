@@ -115,7 +115,7 @@ def give_grade(review_id: int, entry: GradeEntry) -> Recorded:
 def correct(review_id: int, change: corrections.OutlineEdit) -> str:
     """Correct a photograph's outlines, or turn it. This replaces your last correction of it."""
     with current.transaction() as db:
-        corrections.correct(current.programme(), db, current.user(), review_id, change)
+        corrections.correct(db, current.user(), review_id, change)
     return ""
 
 
