@@ -7,23 +7,10 @@ import pytest
 from tests.service.browsing import Form
 from tests.service.clinic import embedded
 from tests.service.erasing import tables_with
-from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, post, set_rules, take
+from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, post, take
 from tests.service.photographs import fundus
 from tests.service.test_failsafe import DAY, listed, step, visit
 from tests.service.test_referrals import followed_up
-
-
-@pytest.fixture
-def manager(clinic):
-    return clinic.user("manager")
-
-
-@pytest.fixture
-def senior(clinic):
-    """Who grades alone."""
-    person = clinic.user("senior")
-    set_rules(clinic, name="single")
-    return person
 
 
 def move(manager, photograph_id, patient):

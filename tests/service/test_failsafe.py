@@ -13,23 +13,10 @@ from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Grading
 from tests.service.clinic import embedded
-from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, set_rules
+from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade
 from tests.service.photographs import dicom, fundus
 
 DAY = date(2024, 3, 1)
-
-
-@pytest.fixture
-def manager(clinic):
-    return clinic.user("manager")
-
-
-@pytest.fixture
-def senior(clinic):
-    """Who grades alone."""
-    person = clinic.user("senior")
-    set_rules(clinic, name="single")
-    return person
 
 
 def listed(person):

@@ -2,8 +2,6 @@
 
 from datetime import timedelta
 
-import pytest
-
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
 from rimscreen.grading import closing
@@ -12,19 +10,6 @@ from tests.service.grading import Team, add_late_photograph, add_study, eyes, gr
 from tests.service.test_failsafe import DAY, listed, step, visit
 from tests.service.test_results import exported
 from tests.service.test_study_report import printed
-
-
-@pytest.fixture
-def manager(clinic):
-    return clinic.user("manager")
-
-
-@pytest.fixture
-def senior(clinic):
-    """Who grades alone."""
-    person = clinic.user("senior")
-    set_rules(clinic, name="single")
-    return person
 
 
 def followed_up(manager):

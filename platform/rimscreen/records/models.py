@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session, object_session
+from sqlalchemy.orm import object_session
 
 from rimscreen.core.programme import Programme
 from rimscreen.records.tables.analyses import Analysis
@@ -25,10 +25,7 @@ def fitted_of(analysis: Analysis) -> Fitted | None:
     """None for a version that made its analyses before versions were kept, and has not been run since."""
     db = object_session(analysis)
     assert db, "Analyses are read while their session is open."
-    return fitted_named(db, analysis.model)
-
-
-def fitted_named(db: Session, name: str) -> Fitted | None:
+    name = analysis.model
     known: dict[str, Fitted | None] = db.info.setdefault(Fitted, {})
     if name not in known:
         stored = db.scalar(sa.select(ModelVersion.fitted).filter_by(name=name))

@@ -53,7 +53,7 @@ def view_whole_batch(programme: Programme, user: User, batch_id: int, paging: Li
 
 def view_receipt(programme: Programme, user: User, batch_id: int, paging: LinePaging) -> Receipt:
     with showing(programme, user) as db:
-        receipt = receipts.present_receipt(programme, db, user, get_batch(db, user, batch_id), paging)
+        receipt = receipts.present_receipt(db, user, get_batch(db, user, batch_id), paging)
         study_ids = {line.photograph.study_id for line in receipt.lines if line.photograph}
         note_view(db, "receipt_viewed", batch_id=batch_id, study_ids=sorted(filter(None, study_ids)))
         return receipt

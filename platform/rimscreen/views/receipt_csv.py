@@ -26,9 +26,7 @@ def receipt_csv(programme: Programme, user: User, batch: Batch) -> Iterator[str]
         for retakes in _pages(lambda paging: receipts.present_retakes(db, user, batch, paging)):
             for section, exported in ("photograph again", False), ("export again", True):
                 yield _text(section, [dict(one) for one in retakes.retakes if one.export_again == exported])
-        for receipt in _pages(
-            lambda paging: receipts.present_receipt(programme, db, user, batch, paging, scores=False)
-        ):
+        for receipt in _pages(lambda paging: receipts.present_receipt(db, user, batch, paging, scores=False)):
             yield _text("file", [_cells(line) for line in receipt.lines])
         for rows in _pages(lambda paging: receipts.present_missing(db, user, batch, paging)):
             reason = "No file came for row {} of the manifest."

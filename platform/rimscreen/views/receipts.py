@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.permissions import may_see_scores
 from rimscreen.accounts.tables import User
 from rimscreen.core.paging import Paging, page_of
-from rimscreen.core.programme import Programme
 from rimscreen.intake import limits, queries
 from rimscreen.pathway import analysis_jobs
 from rimscreen.records.tables.analyses import AnalysisJob
@@ -141,7 +140,7 @@ def present_line(line: Line) -> LineView:
 
 
 def present_receipt(
-    programme: Programme, db: Session, user: User, batch: Batch, paging: LinePaging, *, scores: bool = True
+    db: Session, user: User, batch: Batch, paging: LinePaging, *, scores: bool = True
 ) -> Receipt:
     query = queries.lines_of(user, batch).where(Line.status == paging.status if paging.status else sa.true())
     page = page_of(db, query, paging, newest_first=False)
