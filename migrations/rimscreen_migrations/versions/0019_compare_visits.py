@@ -1,0 +1,8 @@
+"""Compare each visit with earlier ones."""
+
+revision = "0019"
+down_revision = "0018"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Add test sets and trainees."""
+
+revision = "0024"
+down_revision = "0023"
+
+
+def upgrade() -> None:
+    pass
