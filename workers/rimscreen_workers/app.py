@@ -89,6 +89,7 @@ def serve(kind: type[jobs.Job], work: Callable[[], None]) -> None:
 
     def take_a_turn() -> None:
         try:
+            _programme().follow_zone()
             work()
         except OperationalError as outage:
             log.warning("Cannot claim jobs: %s", outage)

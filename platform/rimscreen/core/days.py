@@ -1,7 +1,8 @@
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime
 
 import sqlalchemy as sa
 
+from rimscreen.core import zone
 from rimscreen.core.formats import day
 from rimscreen.core.problems import Problem
 
@@ -14,9 +15,9 @@ def check_order(first: date | None, last: date | None) -> None:
 def between(
     moment: sa.SQLColumnExpression[datetime], first: date | None, last: date | None
 ) -> sa.ColumnElement[bool]:
-    """From the start of one day to the end of another, in UTC. Either may be left open."""
+    """From the start of one day to the end of another. Either may be left open."""
     check_order(first, last)
     return sa.and_(
-        moment >= datetime.combine(first, time.min, UTC) if first else sa.true(),
-        moment <= datetime.combine(last, time.max, UTC) if last else sa.true(),
+        moment >= zone.start_of(first) if first else sa.true(),
+        moment <= zone.end_of(last) if last else sa.true(),
     )

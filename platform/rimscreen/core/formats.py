@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from datetime import date, datetime
 
+from rimscreen.core import zone
+
 
 def ratio(value: float) -> str:
     return f"{value:.2f}"
@@ -19,15 +21,25 @@ def percent(value: float) -> str:
 
 def day(value: date) -> str:
     """With the month in words, so that it reads the same in every country."""
+    if isinstance(value, datetime):
+        value = zone.day_of(value)
     return f"{value.day} {value:%b %Y}"
 
 
 def moment(value: datetime) -> str:
-    return f"{day(value)}, {value:%H:%M} UTC"
+    """With the zone's short name, which tells the two hours apart when the clocks go back."""
+    short = zone.local(value).tzname() or ""
+    return f"{day(value)}, {zone.local(value):%H:%M} {short if short.isalpha() else 'UTC' + short}"
 
 
 def counted(number: int, singular: str, plural: str | None = None) -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 
 
-FILTERS: dict[str, Callable[..., str]] = {"ratio": ratio, "percent": percent, "day": day, "counted": counted}
+FILTERS: dict[str, Callable[..., str]] = {
+    "ratio": ratio,
+    "percent": percent,
+    "day": day,
+    "moment": moment,
+    "counted": counted,
+}

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from rimscreen.core import schema
+from rimscreen.core import schema, zone
 from rimscreen.core.broker import Broker
 from rimscreen.core.database import Database
 from rimscreen.core.objects import Objects, open_objects
@@ -31,9 +31,14 @@ class Programme:
         except ValueError as error:
             raise Problem(f"RIMSCREEN_MODEL: {error}") from error
 
+    def follow_zone(self) -> None:
+        with self.database.read() as db:
+            zone.follow(db)
+
     def prepare(self) -> None:
         """Raises a `Problem` that names the first part that is not fit to use."""
         schema.require_current(self.database)
+        self.follow_zone()
         self.objects.prepare()
         self.broker.prepare()
         _ = self.bundle

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 def steps() -> list[SweepStep]:
     return [
+        Programme.follow_zone,
         lambda programme: analysis_jobs.sweep(programme.database),
         exports.sweep,
         held_pictures.sweep,

@@ -14,7 +14,7 @@ from werkzeug.routing import IntegerConverter, Map
 
 from rimscreen.accounts import permissions
 from rimscreen.accounts.tables import SigningKey
-from rimscreen.core import formats
+from rimscreen.core import formats, zone
 from rimscreen.core.database import MAX_ID
 from rimscreen.core.programme import Programme
 from rimscreen.operations.readiness import Readiness
@@ -76,11 +76,12 @@ def create_app(programme: Programme | None = None) -> APIFlask:
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(formats.FILTERS)
-    app.jinja_env.globals.update(permissions=permissions, charts=charts)
+    app.jinja_env.globals.update(permissions=permissions, charts=charts, zone=zone)
 
     CSRFProtect(app)
     handle_errors(app)
     app.before_request(check_access)
+    app.before_request(_follow_zone)
     app.after_request(_add_headers)
     app.after_request(_save_shown)
     handle_forms(app)
@@ -106,6 +107,11 @@ def home() -> ResponseReturnValue:
 @public
 def health() -> dict[str, str]:
     return {"status": "ok"}
+
+
+def _follow_zone() -> None:
+    if g.get("user"):
+        zone.follow(current.reader())
 
 
 def _add_headers(response: Response) -> Response:

@@ -8,6 +8,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.database import Table, Text, partial_index
 from rimscreen.records.tables.decisions import ReferralReason
 from rimscreen.records.tables.studies import Outcome
+from rimscreen_models.results import Eye
 
 Track = Literal["referral", "recall"]
 Priority = Literal["routine", "urgent"]
@@ -27,6 +28,7 @@ Step = Literal["booked", "sent", "attended", "closed", "reopened", "told"]  # th
 Closure = Literal[
     "declined", "no_show", "unreachable", "under_care", "moved_away", "died", "not_needed", "other"
 ]
+Condition = Literal["glaucoma", "suspect", "ocular_hypertension", "other_disease", "normal", "not_examined"]
 Excuse = Literal["not_photographed", "not_needed", "asked_back", "unidentifiable", "not_a_patient"]
 
 
@@ -48,6 +50,7 @@ class FollowUp(Table):
     state: Mapped[FollowUpState]
     since: Mapped[datetime]  # when its present wait began
     sent_on: Mapped[date | None]
+    attended_on: Mapped[date | None]
     booked_for: Mapped[date | None]
     due_at: Mapped[datetime | None]  # of the attendance or the photographs, once it is sent or booked
     ended_at: Mapped[datetime | None]
@@ -67,6 +70,21 @@ class FollowUpStep(Table):
 
     follow_up: Mapped[FollowUp] = relationship()
     author: Mapped[User | None] = relationship(lazy="joined")
+
+
+class Diagnosis(Table):
+    """What the hospital found in one eye of an attended referral. A correction ends it and adds another."""
+
+    __tablename__ = "diagnoses"
+
+    follow_up_id: Mapped[int] = mapped_column(ForeignKey("follow_ups.id"), index=True)
+    author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    eye: Mapped[Eye]
+    condition: Mapped[Condition]
+    replaced_at: Mapped[datetime | None]
+
+    follow_up: Mapped[FollowUp] = relationship()
+    author: Mapped[User] = relationship(lazy="joined")
 
 
 class Dismissal(Table):
