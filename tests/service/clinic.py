@@ -24,11 +24,11 @@ class Clinic:
         self.app.testing = True
 
     def user(self, role, site="main", name=None):
-        """Adds a user, who holds an API token and is logged in."""
+        """Adds a user, who holds an API token and is logged in. "grader+manager" gives both roles."""
         with self.database.write() as db:
             if not db.scalar(sa.select(Site).filter_by(name=site)):
                 actions.add_site(db, "command_line", site)
-            user = actions.add_user(db, "command_line", name or f"{role}-{site}", role, [site])
+            user = actions.add_user(db, "command_line", name or f"{role}-{site}", role.split("+"), [site])
             token, login = tokens.issue(db, "api", user), tokens.issue(db, "login", user)
         person = Person(self.app, user, token)
         with person.browser.session_transaction() as session:

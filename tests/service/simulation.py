@@ -214,7 +214,7 @@ class Simulation:
                 )
         self.users = {}
         for name in (*SKILL, *SENIORS, "uploader-1"):
-            self.users[name] = self.add("users", began, name=name, role=name.split("-")[0])
+            self.users[name] = self.add("users", began, name=name, roles=json.dumps(name.split("-")[:1]))
             for site in SITES:
                 self.add("memberships", began, user_id=self.users[name], site_id=self.sites[site])
         self.add(

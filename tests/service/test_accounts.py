@@ -16,7 +16,7 @@ def first_run_link(clinic):
 
 
 def invitation(admin, name="ann"):
-    page = admin.submit("/users", name=name, role="grader", sites="main")
+    page = admin.submit("/users", name=name, roles="grader", sites="main")
     return re.search(r"/invitation/\w+", page.text)[0]
 
 
@@ -32,7 +32,7 @@ def test_the_first_run_link_makes_one_administrator(clinic):
 
     assert "Upload photographs" in visitor.submit(link, name="Root", password=PASSWORD).text
 
-    assert [(user.name, user.role) for user in clinic.rows(User)] == [("root", "admin")]
+    assert [(user.name, user.roles) for user in clinic.rows(User)] == [("root", ["admin"])]
     for used in (link, spare):
         assert clinic.visitor().submit(used, name="other", password=PASSWORD).status_code == 404
     assert first_run_link(clinic) is None
@@ -113,17 +113,17 @@ def test_a_link_is_no_api_token(clinic, admin):
 
 def test_a_disabled_user_is_shut_out_at_once(clinic, admin):
     grader = clinic.user("grader")
-    admin.submit(f"/users/{grader.user.id}", role="grader", sites="main")
+    admin.submit(f"/users/{grader.user.id}", roles="grader", sites="main")
     assert not is_logged_in(grader)
     assert grader.api("GET", "studies").status_code == 401
 
 
 def test_an_administrator_is_told_what_is_wrong_with_a_change(clinic, admin):
     own = f"/users/{admin.user.id}"
-    assert "your own role" in admin.submit(own, role="grader", sites="main", active="on").text
+    assert "your own role" in admin.submit(own, roles="grader", sites="main", active="on").text
     assert (
         "already a user"
-        in admin.submit("/users", name=admin.user.name.upper(), role="grader", sites="main").text
+        in admin.submit("/users", name=admin.user.name.upper(), roles="grader", sites="main").text
     )
     assert "already a site" in admin.submit("/sites", name="main").text
-    assert [user.role for user in clinic.rows(User)] == ["admin"]
+    assert [user.roles for user in clinic.rows(User)] == [["admin"]]

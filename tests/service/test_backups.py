@@ -199,7 +199,10 @@ def test_a_database_that_awaits_its_migration_can_be_backed_up(place, new_place,
     database = place.programme.database
     with schema.changing(database) as connection:
         schema.upgrade(connection, "0003")
-        connection.execute(sa.insert(User).values(name="ann", role="admin"))
+        users = sa.Table("users", sa.MetaData(), autoload_with=connection)
+        connection.execute(
+            users.insert().values(name="ann", role="admin", active=True, created_at=sa.func.now())
+        )
     place.programme.objects.prepare()
     assert back_up(place.programme, folder).manifest.revision == "0003"
     assert [user.name for user in new_place("embedded").restore(folder).rows(User)] == ["ann"]

@@ -115,7 +115,7 @@ def test_another_grader_may_deliver_a_draft_only_with_its_ticket(clinic, team, r
     assert flagged(clinic) == [(CAUSES, "Drusen")]
 
 
-@pytest.mark.parametrize("change", [{"active": False}, {"role": "uploader"}, {"sites": []}])
+@pytest.mark.parametrize("change", [{"active": False}, {"roles": ["uploader"]}, {"sites": []}])
 def test_a_grader_who_may_no_longer_grade_gives_back_their_study(clinic, team, review, change):
     def when_the_grader_is(change):
         with clinic.database.write() as db:

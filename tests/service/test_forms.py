@@ -253,11 +253,11 @@ def test_in_a_browser_an_error_keeps_what_was_typed(clinic, admin, installation,
     installation.serve("web", "--processes", 1)
     log_in(page, installation, admin, "/users")
     page.get_by_label("User's name").fill(admin.user.name)
-    page.get_by_role("combobox", name="Role", exact=True).select_option("senior")
+    page.get_by_label("Senior").check()
     page.get_by_role("button", name="Add user").click()
     expect(page.get_by_role("alert")).to_contain_text("already a user")
     expect(page.get_by_label("User's name")).to_have_value(admin.user.name)
-    expect(page.get_by_role("combobox", name="Role", exact=True)).to_have_value("senior")
+    expect(page.get_by_label("Senior")).to_be_checked()
 
     page.goto(installation.url + "/failsafe/referrals")
     page.get_by_role("button", name="Mark as sent").click()

@@ -119,7 +119,7 @@ def test_the_last_senior_is_kept_for_arbitration_and_stranded_studies_are_listed
     grade(other, "refer")
     assert (take(team.senior), stranded(team.senior)) == (None, [])
 
-    change(clinic, User, User.role == "grader", active=False)
+    change(clinic, User, User.name.in_([team.first.user.name, team.second.user.name]), active=False)
     assert stranded(team.senior) == [1]
     assert "/studies/1" in team.senior.page("/failsafe/stranded")
 

@@ -44,8 +44,8 @@ def test_a_stale_page_does_not_let_a_disabled_user_back_in(clinic, admin):
     stale = Form(admin, page)
     Form(clinic.user("admin", name="other"), page).send(active=None)
 
-    assert "their account is now disabled (it was active)" in stale.send(role="senior").text
-    assert [(one.role, one.active) for one in clinic.rows(User, name="grader-main")] == [("grader", False)]
+    assert "their account is now disabled (it was active)" in stale.send(roles="senior").text
+    assert [(one.roles, one.active) for one in clinic.rows(User, name="grader-main")] == [(["grader"], False)]
 
 
 @embedded
@@ -55,17 +55,17 @@ def test_in_a_browser_a_stale_page_keeps_my_edit_and_shows_theirs(clinic, admin,
     log_in(page, installation, admin, "/users")
     expect(page.locator("table :is(input, select, button)")).to_have_count(0)  # so no edit is left unsaved
     page.get_by_role("link", name="grader-main").click()
-    page.get_by_label("Role").select_option("senior")
+    page.get_by_label("Senior").check()
     Form(admin, f"/users/{grader.user.id}").send(active=None)
 
     page.get_by_role("button", name="Save").click()
 
     expect(page.get_by_role("alert")).to_contain_text("now disabled")
-    expect(page.get_by_label("Role")).to_have_value("senior")
+    expect(page.get_by_label("Senior")).to_be_checked()
     expect(page.get_by_label("Active")).not_to_be_checked()
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("row", name="grader-main")).to_contain_text(
-        re.compile(r"Senior.*Disabled", re.DOTALL)
+        re.compile(r"Grader, senior.*Disabled", re.DOTALL)
     )
 
 
@@ -73,7 +73,9 @@ def test_two_administrators_cannot_disable_each_other_at_once(clinic):
     for number in range(5):
         one, other = (clinic.user("admin", name=f"{name}{number}").user for name in "ab")
         changes = [
-            lambda db, by=by, whom=whom: actions.change_user(db, by, whom.id, "admin", ["main"], False)
+            lambda db, by=by, whom=whom: actions.change_user(
+                db, by, whom.id, actions.UserChange(roles=["admin"], sites=["main"], active=False)
+            )
             for by, whom in ((one, other), (other, one))
         ]
         assert at_once(clinic, *changes) == 1
@@ -99,7 +101,9 @@ def test_the_same_name_is_added_once_in_a_race(clinic):
     for number in range(5):
         names = [f"north{number}", f"North{number}", f"NORTH{number}"]
         sites = [lambda db, name=name: actions.add_site(db, "command_line", name) for name in names]
-        users = [lambda db, name=name: actions.add_user(db, "command_line", name, "grader") for name in names]
+        users = [
+            lambda db, name=name: actions.add_user(db, "command_line", name, ["grader"]) for name in names
+        ]
         assert (at_once(clinic, *sites), at_once(clinic, *users)) == (1, 1)
 
 
@@ -121,7 +125,7 @@ def test_a_renamed_site_keeps_its_users_and_stays_the_default(clinic, admin):
     admin.open_batch(site="st mary's")
     assert [batch.site_id for batch in clinic.rows(Batch)] == [1, 1]
     with clinic.database.write() as db:
-        assert [site.name for site in actions.add_user(db, "command_line", "ann", "grader").sites] == [
+        assert [site.name for site in actions.add_user(db, "command_line", "ann", ["grader"]).sites] == [
             "St Mary's"
         ]
     assert [event.details["old_name"] for event in clinic.rows(Event, kind="site_renamed")] == ["main"]

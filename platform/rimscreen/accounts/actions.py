@@ -13,11 +13,20 @@ from rimscreen.accounts.queries import default_site, get_site, get_user, name_ke
 from rimscreen.accounts.registers import lock_registers
 from rimscreen.accounts.tables import Register, Role, SigningKey, Site, Token, User
 from rimscreen.core.database import lock
+from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Conflict, Forbidden, NotFound, Problem
 from rimscreen.core.stale import Facts, require_unchanged
 
 ROLES: tuple[Role, ...] = get_args(Role)
 MAX_NAME_LENGTH = 64
+MAX_FULL_NAME_LENGTH = 200
+
+
+class UserChange(Entry):
+    full_name: str = ""
+    roles: list[str]
+    sites: list[str]
+    active: bool
 
 
 def add_site(db: Session, actor: Actor, name: str, register_of: str | None = None) -> Site:
@@ -47,36 +56,40 @@ def rename_site(db: Session, actor: Actor, site_id: int, name: str, seen: Facts 
     return site
 
 
-def add_user(db: Session, actor: Actor, name: str, role: str, sites: Sequence[str] | None = None) -> User:
+def add_user(
+    db: Session,
+    actor: Actor,
+    name: str,
+    roles: list[str],
+    sites: Sequence[str] | None = None,
+    full_name: str = "",
+) -> User:
     """`None` for the sites means the default one."""
     _take_turns(db)
     name = _checked_name(name.lower())
     if user_named(db, name):
         raise Conflict(f"There is already a user called {name}.")
     chosen = [default_site(db)] if sites is None else _sites_named(db, sites)
-    user = User(name=name, role=_checked_role(role), sites=chosen)
+    user = User(name=name, full_name=checked_full_name(full_name), roles=checked_roles(roles), sites=chosen)
     db.add(user)
     db.flush()
-    record(db, actor, "user_added", user_id=user.id, role=role, site_ids=[site.id for site in user.sites])
+    record(
+        db, actor, "user_added", user_id=user.id, roles=user.roles, site_ids=[site.id for site in user.sites]
+    )
     return user
 
 
 def user_facts(user: User) -> Facts:
     return {
-        "their role": user.role,
+        "their full name": user.full_name or "",
+        "their list of roles": ", ".join(user.roles),
         "their list of sites": ", ".join(site.name for site in user.sites),
         "their account": "active" if user.active else "disabled",
     }
 
 
 def change_user(
-    db: Session,
-    actor: User,
-    user_id: int,
-    role: str,
-    sites: Sequence[str],
-    active: bool,
-    seen: Facts | None = None,
+    db: Session, actor: User, user_id: int, change: UserChange, seen: Facts | None = None
 ) -> User:
     _take_turns(db)
     still = get_user(db, actor.id)
@@ -84,13 +97,18 @@ def change_user(
         raise Forbidden("You are no longer an administrator.")
     user = get_user(db, user_id)
     require_unchanged(seen, user_facts(user))
-    if user.id == actor.id and (role != user.role or not active):
-        raise Conflict("You cannot change your own role or disable yourself. Ask another administrator.")
-    user.role, user.sites, user.active = _checked_role(role), _sites_named(db, sites), active
-    if not active:
+    if user.id == actor.id and not ("admin" in change.roles and change.active):
+        raise Conflict(
+            "You cannot give up your own role of admin or disable yourself. Ask another administrator."
+        )
+    user.roles, user.sites = checked_roles(change.roles), _sites_named(db, change.sites)
+    user.full_name, user.active = checked_full_name(change.full_name), change.active
+    if not user.active:
         tokens.revoke(db, Token.user_id == user.id)
     site_ids = [site.id for site in user.sites]
-    record(db, actor, "user_changed", user_id=user.id, role=role, site_ids=site_ids, active=active)
+    record(
+        db, actor, "user_changed", user_id=user.id, roles=user.roles, site_ids=site_ids, active=user.active
+    )
     return user
 
 
@@ -127,10 +145,20 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _checked_role(role: str) -> Role:
-    if role not in ROLES:
-        raise Problem(f"There is no role {role}. The roles are: {', '.join(ROLES)}.")
-    return role
+def checked_full_name(name: str) -> str | None:
+    name = " ".join(name.split())
+    if len(name) > MAX_FULL_NAME_LENGTH:
+        raise Problem(f"A full name may have up to {MAX_FULL_NAME_LENGTH} characters.")
+    return name or None
+
+
+def checked_roles(roles: Sequence[str]) -> list[Role]:
+    for role in roles:
+        if role not in ROLES:
+            raise Problem(f"There is no role {role}. The roles are: {', '.join(ROLES)}.")
+    if not roles:
+        raise Problem("Choose at least one role.")
+    return [role for role in ROLES if role in roles]
 
 
 def _sites_named(db: Session, names: Sequence[str]) -> list[Site]:

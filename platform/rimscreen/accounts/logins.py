@@ -87,7 +87,7 @@ def use_link(db: Session, kind: TokenKind, secret: str, password_hash: str, name
     """Sets the password of the invited user, or on the first run, of a new administrator `name`."""
     lock(db, Token, Token.digest == tokens.digest(secret))
     token = open_link(db, kind, secret)
-    user = token.user or add_user(db, "visitor", name, "admin")
+    user = token.user or add_user(db, "visitor", name, ["admin"])
     user.password_hash = password_hash
     tokens.revoke(db, Token.kind == kind, Token.user_id == token.user_id)
     tokens.revoke(db, Token.kind == "login", Token.user_id == user.id)

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import InstrumentedAttribute
 
 from rimscreen.accounts.tables import Membership, User
+from rimscreen.core.problems import Forbidden
 
 Permission = Callable[[User], bool]
 
@@ -15,53 +16,57 @@ def any_user(user: User) -> bool:
 
 
 def may_upload(user: User) -> bool:
-    return user.role in ("uploader", "admin")
+    return user.holds("uploader", "admin")
 
 
 def may_read_batches(user: User) -> bool:
-    return user.role in ("uploader", "manager", "admin")
+    return user.holds("uploader", "manager", "admin")
 
 
 def may_read_studies(user: User) -> bool:
-    return user.role in ("grader", "senior", "manager", "admin")
+    return user.holds("grader", "senior", "manager", "admin")
 
 
 def may_see_scores(user: User) -> bool:
     """Outlines, measurements and risk, without first giving an impression."""
-    return user.role in ("manager", "admin")
+    return user.holds("manager", "admin")
 
 
 def may_read_reports(user: User) -> bool:
-    return user.role in ("manager", "admin")
+    return user.holds("manager", "admin")
 
 
 def may_audit(user: User) -> bool:
-    return user.role in ("manager", "admin")
+    return user.holds("manager", "admin")
 
 
 def may_look_back(user: User) -> bool:
-    return user.role in ("manager", "admin")
+    return user.holds("manager", "admin")
 
 
 def may_settle_identities(user: User) -> bool:
-    return user.role in ("manager", "admin")
+    return user.holds("manager", "admin")
 
 
 def may_grade(user: User) -> bool:
-    return user.role in ("grader", "senior", "admin")
+    return user.holds("grader", "senior", "admin")
 
 
 def may_arbitrate(user: User) -> bool:
     """And amend outcomes, and settle flags."""
-    return user.role in ("senior", "admin")
+    return user.holds("senior", "admin")
 
 
 def may_oversee_queue(user: User) -> bool:
-    return user.role in ("senior", "manager", "admin")
+    return user.holds("senior", "manager", "admin")
 
 
 def may_administer(user: User) -> bool:
-    return user.role == "admin"
+    return user.holds("admin")
+
+
+def not_allowed(user: User) -> Forbidden:
+    return Forbidden(f"The role{'s' * (len(user.roles) > 1)} {', '.join(user.roles)} may not do this.")
 
 
 def at_sites_of(user: User, site_id: InstrumentedAttribute[int]) -> sa.ColumnElement[bool]:

@@ -26,10 +26,15 @@ def all_users(db: Session) -> Sequence[User]:
     return db.scalars(sa.select(User).options(selectinload(User.sites)).order_by(User.name)).all()
 
 
+def is_admin() -> sa.ColumnElement[bool]:
+    # The two databases share no operator for a JSON list, and no role's name is a part of another's.
+    return sa.cast(User.roles, sa.Text).contains("admin")
+
+
 def colleagues_of(user: User) -> sa.Select[User]:
     """Those who work at any of the user's sites, as every admin does."""
     here = sa.select(Membership.user_id).where(at_sites_of(user, Membership.site_id))
-    return sa.select(User).where(User.id.in_(here) | (User.role == "admin")).order_by(User.name)
+    return sa.select(User).where(User.id.in_(here) | is_admin()).order_by(User.name)
 
 
 def sites_of(db: Session, user: User) -> Sequence[Site]:
@@ -73,7 +78,7 @@ def api_tokens_of(db: Session, user: User) -> Sequence[Token]:
 
 def is_first_run(db: Session) -> bool:
     """True until an administrator can log in."""
-    admins = sa.select(User).where(User.role == "admin", User.active, User.password_hash.is_not(None))
+    admins = sa.select(User).where(is_admin(), User.active, User.password_hash.is_not(None))
     return not db.scalar(sa.select(admins.exists()))
 
 

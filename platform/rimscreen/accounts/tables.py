@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy import JSON, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.core.database import Table
@@ -29,11 +29,20 @@ class User(Table):
     __tablename__ = "users"
 
     name: Mapped[str] = mapped_column(unique=True)
-    role: Mapped[Role]
+    full_name: Mapped[str | None]
+    roles: Mapped[list[Role]] = mapped_column(JSON)  # at least one, in the order of `Role`
     password_hash: Mapped[str | None]
     active: Mapped[bool] = mapped_column(default=True)
 
     sites: Mapped[list[Site]] = relationship(secondary="memberships", order_by=Site.id)
+
+    def holds(self, *any_of: Role) -> bool:
+        return any(role in self.roles for role in any_of)
+
+    @property
+    def shown_name(self) -> str:
+        """For a signature, or wherever a person is named to others."""
+        return self.full_name or self.name
 
 
 class Membership(Table):

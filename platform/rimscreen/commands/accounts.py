@@ -17,14 +17,17 @@ app.add_typer(site_app, name="site")
 @user_app.command("add")
 def add_user(
     name: str,
-    role: Annotated[str, typer.Option(help="uploader, grader, senior, manager or admin.")],
+    role: Annotated[
+        list[str], typer.Option(help="uploader, grader, senior, manager or admin. Repeat for several.")
+    ],
     site: Annotated[list[str] | None, typer.Option(help="Repeat for several.", show_default="main")] = None,
+    full_name: Annotated[str, typer.Option(help="As it is to stand on reports.")] = "",
 ) -> None:
     """Add a user, and print the one-time link at which they set a password."""
     from rimscreen.accounts import actions
 
     with _transaction() as db:
-        actions.add_user(db, "command_line", name, role, site or None)
+        actions.add_user(db, "command_line", name, role, site or None, full_name)
     link(name)
 
 

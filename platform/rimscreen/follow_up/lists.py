@@ -7,9 +7,8 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.permissions import Permission, may_oversee_queue, may_settle_identities
+from rimscreen.accounts.permissions import Permission, may_oversee_queue, may_settle_identities, not_allowed
 from rimscreen.accounts.tables import User
-from rimscreen.core.problems import Forbidden
 from rimscreen.follow_up import queries
 
 FOLLOW_UP, GRADING, FILES = "Referrals and recalls", "Grading", "Files and identities"
@@ -173,5 +172,5 @@ def lists_of(user: User) -> dict[str, List]:
 
 def get_list(user: User, name: str) -> List:
     if name not in lists_of(user):
-        raise Forbidden(f"The role {user.role} may not do this.")
+        raise not_allowed(user)
     return LISTS[name]

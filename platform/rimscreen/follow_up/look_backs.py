@@ -115,12 +115,15 @@ def _add(db: Session, user: User, scope: Scope) -> LookBack:
 
 
 def _unstaffed_sites(db: Session, which: sa.ColumnElement[bool], barred_id: int | None) -> list[str]:
-    """An admin may be no clinician, so counts only if they have graded."""
+    """An admin may be no clinician, so with no grading role counts only if they have graded."""
     others = [
         one
         for one in Staff(db).users
         if one.id != barred_id
-        and (not may_administer(one) or db.scalar(sa.select(sa.exists().where(Grade.grader_id == one.id))))
+        and (
+            one.holds("grader", "senior")
+            or db.scalar(sa.select(sa.exists().where(Grade.grader_id == one.id)))
+        )
     ]
     single, unstaffed = rules_in_force(db).name == "single", []
     for site in db.scalars(sa.select(Site).order_by(Site.name)).all():

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session, aliased, joinedload
 
 from rimscreen.accounts.permissions import at_sites_of, may_administer, may_arbitrate, may_grade
-from rimscreen.accounts.tables import Site, User
+from rimscreen.accounts.tables import Role, Site, User
 from rimscreen.core.lookups import finds
 from rimscreen.records.tables.grading import Grade, Grading, SeenGrades, SeenScore
 from rimscreen.records.tables.studies import Placement, Study
@@ -67,13 +67,18 @@ class Staff:
                 and (may_administer(other) or any(site.id == site_id for site in other.sites))
             ]
             grader, senior, admin = (
-                _any_is_fresh([other for other in others if other.role == role])
+                _any_is_fresh([other for other in others if _rank(other) == role])
                 for role in ("grader", "senior", "admin")
             )
             # An admin may be no clinician, so takes the last senior's place only if no grader is left.
-            spare = senior | (admin if may_administer(user) else admin & ~grader)
+            spare = senior | (admin if _rank(user) == "admin" else admin & ~grader)
             by_site.append((Study.site_id == site_id) & spare)
         return sa.or_(sa.false(), *by_site)
+
+
+def _rank(user: User) -> Role:
+    """The one role in which a user who grades is counted."""
+    return "senior" if user.holds("senior") else "admin" if user.holds("admin") else "grader"
 
 
 def _saw_grades(user: User) -> Condition:

@@ -81,6 +81,6 @@ KEPT: dict[str, tuple[str, ...]] = {
     "sites": ("name",),
     "submissions": ("key",),
     "tokens": ("digest",),
-    "users": ("name", "password_hash"),
+    "users": ("name", "full_name", "roles", "password_hash"),
     "workers": ("key", "host", "device", "model", "fault"),
 }

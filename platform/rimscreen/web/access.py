@@ -6,9 +6,9 @@ from typing import TypeVar
 from flask import current_app, g, request, session
 
 from rimscreen.accounts import tokens
-from rimscreen.accounts.permissions import Permission
+from rimscreen.accounts.permissions import Permission, not_allowed
 from rimscreen.accounts.tables import User
-from rimscreen.core.problems import Forbidden, Unauthenticated
+from rimscreen.core.problems import Unauthenticated
 from rimscreen.web import current
 
 View = TypeVar("View", bound=Callable[..., object])
@@ -43,7 +43,7 @@ def check_access() -> None:
     if permission and g.user is None:
         raise Unauthenticated("The token is not valid." if by_token else "Log in, or send an API token.")
     if permission and not permission(g.user):
-        raise Forbidden(f"The role {g.user.role} may not do this.")
+        raise not_allowed(g.user)
     if not by_token:
         current_app.extensions["csrf"].protect()
 

@@ -61,7 +61,14 @@ def users() -> str:
 def add_user() -> ResponseReturnValue:
     form = request.form
     with current.transaction() as db:
-        user = actions.add_user(db, current.user(), form["name"], form["role"], form.getlist("sites"))
+        user = actions.add_user(
+            db,
+            current.user(),
+            form["name"],
+            form.getlist("roles"),
+            form.getlist("sites"),
+            form.get("full_name", ""),
+        )
     return invite_user(user.id)
 
 
@@ -78,9 +85,15 @@ def user(user_id: int) -> str:
 @blueprint.post("/users/<id:user_id>")
 @requires(may_administer)
 def change_user(user_id: int) -> ResponseReturnValue:
-    role, sites, active = request.form["role"], request.form.getlist("sites"), "active" in request.form
+    form = request.form
+    change = actions.UserChange(
+        full_name=form.get("full_name", ""),
+        roles=form.getlist("roles"),
+        sites=form.getlist("sites"),
+        active="active" in form,
+    )
     with current.transaction() as db:
-        user = staffing.change_user(db, current.user(), user_id, role, sites, active, forms.seen())
+        user = staffing.change_user(db, current.user(), user_id, change, forms.seen())
     return forms.done(f"Saved {user.name}.", url_for(".users"))
 
 
