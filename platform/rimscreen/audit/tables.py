@@ -55,9 +55,12 @@ EventKind = Literal[
     "manifest_read",
     # patients
     "change_undone",
+    "examination_moved",
+    "examination_recorded",
     "eye_reported_absent",
     "mistake_reported",
     "mistake_settled",
+    "patient_added",
     "patient_edited",
     "patient_erased",
     "patient_viewed",

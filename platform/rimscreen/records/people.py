@@ -21,6 +21,11 @@ class Person:
     name_components: str | None = None
     birth_date: date | None = None
     sex: Sex | None = None  # never compared, since cameras fill it in by default
+    # Nor are these, which change.
+    address: str | None = None
+    language: str | None = None
+    doctor: str | None = None
+    doctor_address: str | None = None
 
     @classmethod
     def of(cls, patient: Patient) -> "Person":

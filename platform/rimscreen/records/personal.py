@@ -14,7 +14,7 @@ WIPED: dict[str, tuple[str, ...]] = {
     "grades": ("note",),
     "jobs": ("reason", "token"),
     "manifest_rows": (
-        *("file", "base_name", "folder_name", "fault"),
+        *("file", "base_name", "folder_name", "fault", "extras"),
         *("patient_identifier", "patient_key", "patient_name", "birth_date"),
     ),
     "mistakes": ("note",),
@@ -27,6 +27,7 @@ WIPED: dict[str, tuple[str, ...]] = {
         "folded_name",
         "birth_date",
         "sex",
+        *("address", "language", "doctor", "doctor_address"),
     ),
     "photographs": (
         "sha256",
@@ -46,6 +47,7 @@ DELETED: dict[str, tuple[str, ...]] = {
     "column_answers": ("columns",),  # if a manifest had no headings, and their row was taken for them
     "disposals": ("sha256",),  # minutes after its object
     "drafts": ("entry",),
+    "examinations": ("right_acuity", "left_acuity", "note"),
     "submissions": ("answer",),
 }
 

@@ -10,6 +10,7 @@ from rimscreen.grading.rounds import end_waiting
 from rimscreen.records.personal import WIPED
 from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
 from rimscreen.records.tables.changes import Change, Mistake
+from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Correction, Draft, Flag, Grade, Review
 from rimscreen.records.tables.intake import Line, ManifestRow
@@ -43,6 +44,7 @@ def wipe_studies(db: Session, ids: Collection[int]) -> None:
     db.execute(
         sa.delete(Draft).where(Draft.review_id.in_(sa.select(Review.id).where(Review.study_id.in_(ids))))
     )
+    db.execute(sa.delete(Examination).where(Examination.study_id.in_(ids)))
     end_waiting(db, list(ids))
     wipe_grading_notes(db, ids)
     db.execute(

@@ -41,6 +41,7 @@ class Protocol(Table):
     model_first: Mapped[bool]
     triage_risk: Mapped[float]
     deadline_days: Mapped[int]
+    pressure_limit: Mapped[float] = mapped_column(server_default="24")
 
 
 class Grading(Table):

@@ -85,6 +85,7 @@ class ManifestRow(NamesPatient, Table):
     visit_date: Mapped[date | None]
     eye: Mapped[Eye | None]
     camera: Mapped[str | None]
+    extras: Mapped[dict[str, Any] | None]  # clinical data, and the patient's other details
     fault: Mapped[str | None]  # why its file will be held
     # The file that came for it, and whether that was at the very path that the row gives.
     line_id: Mapped[int | None] = mapped_column(ForeignKey("receipt_lines.id"), index=True)

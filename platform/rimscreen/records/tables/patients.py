@@ -54,6 +54,10 @@ class Patient(Table):
     name_components: Mapped[str | None]  # as DICOM writes a name, with `^` and `=`
     birth_date: Mapped[date | None]
     sex: Mapped[Sex | None]
+    address: Mapped[str | None]  # on several lines
+    language: Mapped[str | None]  # of their letters, as it was typed
+    doctor: Mapped[str | None]  # their family doctor's name, or the practice's
+    doctor_address: Mapped[str | None]
     folded_name: Mapped[str] = mapped_column(default="")  # to search by
     merged_into_id: Mapped[int | None] = mapped_column(ForeignKey("patients.id"), index=True)
     erased_at: Mapped[datetime | None]
