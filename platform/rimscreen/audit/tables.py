@@ -27,12 +27,17 @@ EventKind = Literal[
     "user_added",
     "user_changed",
     "user_invited",
+    "zone_set",
     # audit
     "trail_exported",
     "trail_searched",
     # failsafe
     "failsafe_exported",
     "failsafe_listed",
+    "answers_applied",
+    "answers_previewed",
+    "diagnosis_recorded",
+    "diagnosis_withdrawn",
     "follow_up_opened",
     "follow_up_recorded",
     "look_back_started",
@@ -95,6 +100,12 @@ EventKind = Literal[
     "report_issued",
     "report_viewed",
     "study_report_printed",
+    # data rights
+    "opt_out_set",
+    "record_downloaded",
+    "retention_applied",
+    "retention_previewed",
+    "retention_set",
     # backups
     "backup_made",
     "backup_restored",

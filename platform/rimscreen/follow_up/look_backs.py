@@ -36,7 +36,7 @@ STUDIES_A_TURN = 20  # on SQLite, a turn shuts out all other writers
 class Scope(Entry):
     grader: str | None = Field(None, max_length=200, description="A user's name. Give this or `model`.")
     model: str | None = Field(None, max_length=200, description="A model version.")
-    first_date: date | None = Field(None, description="Of the grades or the analyses, in UTC.")
+    first_date: date | None = Field(None, description="Of the grades or the analyses.")
     last_date: date | None = None
 
 

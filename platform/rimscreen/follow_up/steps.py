@@ -1,7 +1,7 @@
 """What people record of a referral or a recall."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, timedelta
 
 import sqlalchemy as sa
 from pydantic import Field
@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
-from rimscreen.core import formats
+from rimscreen.core import formats, zone
 from rimscreen.core.database import lock, now
 from rimscreen.core.entry import MAX_TEXT, Entry
 from rimscreen.core.problems import Conflict, NotFound, Problem
@@ -97,7 +97,7 @@ def take_step(
 
 
 def _advance(follow_up: FollowUp, new: NewStep, day: date) -> None:
-    end_of_day = datetime.combine(day, time.max, UTC)
+    end_of_day = zone.end_of(day)
     match new.step:
         case "sent":
             follow_up.state, follow_up.sent_on, follow_up.due_at = "sent", day, end_of_day + ATTEND_WITHIN
@@ -122,15 +122,15 @@ def _advance(follow_up: FollowUp, new: NewStep, day: date) -> None:
 
 
 def _checked_day(study: Study, new: NewStep) -> date:
-    today = now().date()
+    today = zone.today()
     if new.day is None:
         if new.step == "booked":
             raise Problem("Give the day that is booked.")
         return today
-    if new.day < (study.visit_date or study.created_at.date() - timedelta(days=1)):
+    if new.day < (study.visit_date or zone.day_of(study.created_at) - timedelta(days=1)):
         raise Problem("The day is before the study's visit.")
     if new.step == "booked" and new.day > today + FURTHEST_BOOKING:
         raise Problem("The day is more than a year away.")
-    if new.step != "booked" and new.day > today + timedelta(days=1):  # it is already tomorrow in the east
+    if new.step != "booked" and new.day > today + timedelta(days=1):  # a clinic may lie further east
         raise Problem("The day is in the future. Record it once it has happened.")
     return new.day

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import date, timedelta
 
-from rimscreen.core.database import now
+from rimscreen.core import zone
 from rimscreen.records.tables.intake import DateOrder
 
 ORDERS: dict[DateOrder, str] = {"day_first": "day first", "month_first": "month first"}
@@ -59,13 +59,13 @@ def read_date(text: str, order: DateOrder | None, birth: bool = False) -> date:
         year_first = "".join(parts).isdigit() and order not in found and _day(parts, birth)
         if year_first and year_first != value and not implausible(year_first):
             raise BadDate("could start with its year. Write it as 2024-03-31.")
-        if birth and value.year - 100 >= now().year - OLDEST:
+        if birth and value.year - 100 >= zone.today().year - OLDEST:
             raise BadDate("could be in either century. Write it with a four-digit year.")
     return value
 
 
 def implausible(value: date) -> str | None:
-    if value > now().date() + timedelta(days=1):  # it is already tomorrow somewhere
+    if value > zone.today() + timedelta(days=1):  # a clinic may lie east of the programme's zone
         return "is in the future."
     return "is before 1900." if value.year < 1900 else None
 

@@ -4,11 +4,19 @@ from rimscreen.accounts import logins
 from rimscreen.core.database import Database
 from rimscreen.grading.protocols import change_rules, rules_in_force
 from rimscreen.intake.batches import set_date_order
+from rimscreen.operations import zones
 from rimscreen.records.tables.intake import DateOrder
 
 
 def set_up(
-    database: Database, secret: str, name: str, password: str, *, alone: bool, date_order: DateOrder | None
+    database: Database,
+    secret: str,
+    name: str,
+    password: str,
+    *,
+    alone: bool,
+    date_order: DateOrder | None,
+    time_zone: zones.NewZone | None,
 ) -> str:
     """Makes the administrator, and returns the secret of their login."""
     password_hash = logins.hashed(password)
@@ -18,4 +26,6 @@ def set_up(
             change_rules(db, admin, rules_in_force(db).model_copy(update={"name": "single"}))
         if date_order:
             set_date_order(db, admin, date_order)
+        if time_zone:
+            zones.set_zone(db, admin, time_zone)
         return logins.start_login(db, admin)

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.tables import User
+from rimscreen.core import zone
 from rimscreen.core.database import now
 from rimscreen.records.tables.decisions import ReferralReason
 from rimscreen.records.tables.follow_up import Closure, FollowUp, FollowUpStep, Priority, Step, Track
@@ -55,5 +56,5 @@ def add_step(
 ) -> None:
     author_id = actor.id if isinstance(actor, User) else None
     said = {"step": step, "reason": reason}
-    db.add(FollowUpStep(follow_up=follow_up, author_id=author_id, day=day or now().date(), note=note, **said))
+    db.add(FollowUpStep(follow_up=follow_up, author_id=author_id, day=day or zone.today(), note=note, **said))
     record(db, actor, "follow_up_recorded", follow_up.study_id, track=follow_up.track, **said)

@@ -77,6 +77,7 @@ KEPT: dict[str, tuple[str, ...]] = {
     "look_backs": ("model", "site_ids"),
     "model_versions": ("name", "fitted"),
     "rescores": ("model",),
+    "zone_settings": ("name",),
     # Staff and machines.
     "login_attempts": ("name_digest", "address"),
     "signing_keys": ("secret",),

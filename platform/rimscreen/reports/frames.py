@@ -6,6 +6,7 @@ one value, and groups by the columns of words and truths, so that a query gives 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.orm import Session
 
+from rimscreen.core import zone
+
 Array = NDArray[Any]
 NONE = -1  # in place of a number that is null, and of a row that is not there
-DAY = 86400
+DAY, QUARTER = 86400, 900
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,14 @@ def days(db: Session, moment: Any) -> sa.ColumnElement[float]:
     if _is_postgres(db):
         return sa.func.date_part("epoch", moment, type_=sa.Double).op("/")(DAY)
     return sa.func.julianday(moment, type_=sa.Double) - 2440587.5
+
+
+def local_days(moments: Array) -> Array:
+    """The day on which each moment falls in the programme's zone. Both are as `days` gives them."""
+    # Days begin, and clocks change, only on a quarter of an hour. A little is added for rounding.
+    quarters, rows = np.unique((moments * DAY + 1e-4) // QUARTER, return_inverse=True)
+    found = [zone.day_of(datetime.fromtimestamp(one * QUARTER, UTC)) for one in quarters.tolist()]
+    return np.array(found, "M8[D]").astype(float)[rows]
 
 
 def spanning(column: Any, ids: Array) -> sa.ColumnElement[bool]:

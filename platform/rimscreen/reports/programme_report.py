@@ -28,7 +28,7 @@ from rimscreen.reports.document import (
 from rimscreen.reports.flow import ENDS, flow_of, flow_section
 from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, pick, places
 from rimscreen.reports.funnels import funnel_chart, funnel_of
-from rimscreen.reports.readings import PATIENT, study_day
+from rimscreen.reports.readings import PATIENT, dated_studies
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.shapes import ACCENT, BAD, GOOD, NEUTRAL, WARN
 from rimscreen.reports.statistics import Estimate, Sample, share
@@ -105,13 +105,12 @@ def programme_report(db: Session, selection: Selection) -> tuple[ReportBody, Cou
 
 def _studies(db: Session, selection: Selection) -> tuple[Studies, Frame]:
     """And their rounds."""
-    studies = fetch(
+    studies = dated_studies(
         db,
-        sa.select(Study).where(selection.studies()),
+        selection.studies(),
         id=Study.id,
         patient=PATIENT,
         site=Study.site_id,
-        day=study_day(db),
         received=days(db, Study.created_at),
         state=Study.state,
         outcome=Study.outcome,

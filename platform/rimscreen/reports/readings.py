@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from rimscreen.records.tables.grading import EyeGrade, Grade, Grading, Verdict
 from rimscreen.records.tables.studies import EYES, Study
-from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, pick, places
+from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, local_days, pick, places
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.statistics import Sample
 
@@ -19,9 +19,17 @@ NO_REFER, REFER, UNGRADABLE = range(3)
 PATIENT = sa.func.coalesce(Study.patient_id + Study.patient_id, Study.id + Study.id + sa.literal_column("1"))
 
 
-def study_day(db: Session) -> sa.ColumnElement[float]:
-    """Of its visit, or of its upload if it has no date."""
-    return sa.func.coalesce(days(db, Study.visit_date), days(db, Study.created_at))
+def dated_studies(db: Session, which: sa.ColumnElement[bool], **columns: object) -> Frame:
+    """With the `day` of each one's visit, or of its upload if it has no date."""
+    studies = fetch(
+        db,
+        sa.select(Study).where(which),
+        day=sa.func.coalesce(days(db, Study.visit_date), days(db, Study.created_at)),
+        undated=Study.visit_date.is_(None),
+        **columns,
+    )
+    studies["day"][studies["undated"]] = local_days(studies["day"][studies["undated"]])
+    return studies
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,13 @@ from sqlalchemy.orm import Session
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.reports.frames import NONE, Array, Frame, fetch, places, spanning
-from rimscreen.reports.readings import PATIENT, study_day
+from rimscreen.reports.readings import PATIENT, dated_studies
 from rimscreen.reports.selection import NO_CAMERA, Selection
 
 
 def scores_of(db: Session, selection: Selection) -> Frame:
     """A row for each analysis, by rising risk. Unscored ones come first, with the risk `NONE`."""
-    studies = fetch(
-        db,
-        sa.select(Study).where(selection.of_any_camera()),
-        id=Study.id,
-        patient=PATIENT,
-        day=study_day(db),
-    )
+    studies = dated_studies(db, selection.of_any_camera(), id=Study.id, patient=PATIENT)
     # Joined here, where it is several times quicker.
     photographs = fetch(
         db,

@@ -33,7 +33,7 @@ class EventFilters(Paging):
     user: str | None = Field(None, max_length=200, description="What they did, and changes to their account.")
     kind: EventKind | None = None
     site: str | None = None
-    first_date: date | None = Field(None, description="In UTC.")
+    first_date: date | None = Field(None, description="In the programme's time zone.")
     last_date: date | None = None
 
 

@@ -10,6 +10,8 @@ ACTORS = {
 }
 # The others read well enough as they are.
 ACTIONS: dict[EventKind, str] = {
+    "answers_applied": "Hospital's spreadsheet applied",
+    "answers_previewed": "Hospital's spreadsheet previewed",
     "corrections_exported": "Corrected outlines exported",
     "eye_changed": "Photograph's eye changed",
     "failsafe_exported": "Failsafe list exported",
@@ -20,7 +22,9 @@ ACTIONS: dict[EventKind, str] = {
     "look_back_started": "Look-back started",
     "look_back_stopped": "Look-back stopped",
     "look_back_viewed": "Look-back's changes viewed",
+    "opt_out_set": "Research opt-out changed",
     "protocol_changed": "Grading settings changed",
+    "record_downloaded": "Patient's whole record downloaded",
     "review_viewed": "Study viewed for grading",
     "round_started": "Study sent for grading",
     "row_dismissed": "Failsafe rows dismissed",
@@ -29,6 +33,7 @@ ACTIONS: dict[EventKind, str] = {
     "trail_exported": "Audit trail exported",
     "trail_searched": "Audit trail searched",
     "user_invited": "Password link made",
+    "zone_set": "Time zone set",
 }
 
 

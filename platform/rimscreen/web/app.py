@@ -99,9 +99,8 @@ def create_app(programme: Programme | None = None) -> APIFlask:
 def home() -> ResponseReturnValue:
     if permissions.may_upload(current.user()):
         return redirect(url_for("intake.upload"))
-    return redirect(
-        url_for("review.workstation" if permissions.may_grade(current.user()) else "studies.index")
-    )
+    grades = permissions.may_grade(current.user())
+    return redirect(url_for("review.workstation" if grades else "failsafe.index"))
 
 
 @public

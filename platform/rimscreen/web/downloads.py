@@ -11,6 +11,7 @@ from apiflask import FileSchema
 from flask import Response, stream_with_context
 from pydantic import BaseModel
 
+from rimscreen.core import zone
 from rimscreen_models.table import as_text
 
 A_FILE = FileSchema(type="string", format="binary")
@@ -48,7 +49,7 @@ def csv_download(name: str, model: type[BaseModel], pages: Iterable[Sequence[Bas
 
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
-        return value.isoformat(timespec="seconds")
+        return zone.local(value).isoformat(timespec="seconds")
     if isinstance(value, list | dict):
         value = json.dumps(value) if isinstance(value, dict) else ", ".join(map(str, value))
     return "" if value is None else as_text(str(value))

@@ -15,6 +15,8 @@ import rimscreen.web.intake.receipt_api
 import rimscreen.web.operations.api
 import rimscreen.web.operations.pages
 import rimscreen.web.operations.probe_pages
+import rimscreen.web.operations.zone_api
+import rimscreen.web.operations.zone_pages
 import rimscreen.web.patients.api
 import rimscreen.web.patients.erasure_api
 import rimscreen.web.patients.pages
@@ -44,6 +46,7 @@ PAGES = [
     rimscreen.web.intake.pages.blueprint,
     rimscreen.web.operations.pages.blueprint,
     rimscreen.web.operations.probe_pages.blueprint,
+    rimscreen.web.operations.zone_pages.blueprint,
     rimscreen.web.patients.pages.blueprint,
     rimscreen.web.patients.register_pages.blueprint,
     rimscreen.web.patients.settle_pages.blueprint,
@@ -61,6 +64,7 @@ API = [
     rimscreen.web.intake.reading_api.blueprint,
     rimscreen.web.intake.receipt_api.blueprint,
     rimscreen.web.operations.api.blueprint,
+    rimscreen.web.operations.zone_api.blueprint,
     rimscreen.web.patients.api.blueprint,
     rimscreen.web.patients.register_api.blueprint,
     rimscreen.web.patients.erasure_api.blueprint,

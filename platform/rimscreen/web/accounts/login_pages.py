@@ -9,7 +9,8 @@ from rimscreen.accounts.permissions import any_user
 from rimscreen.accounts.tables import TokenKind
 from rimscreen.intake.dates import ORDERS
 from rimscreen.operations import first_run
-from rimscreen.web import current
+from rimscreen.operations.zones import NewZone
+from rimscreen.web import current, forms
 from rimscreen.web.access import public, requires, start_session
 
 blueprint = APIBlueprint("logins", __name__, enable_openapi=False)
@@ -51,7 +52,12 @@ def set_password(kind: TokenKind, secret: str) -> ResponseReturnValue:
         alone = form.get("protocol") == "single"
         order = next((order for order in ORDERS if order == form.get("date_order")), None)
         name, password = form.get("name", ""), form["password"]
-        start_session(first_run.set_up(database, secret, name, password, alone=alone, date_order=order))
+        chosen = forms.read(NewZone) if "time_zone" in form else None
+        start_session(
+            first_run.set_up(
+                database, secret, name, password, alone=alone, date_order=order, time_zone=chosen
+            )
+        )
     else:
         start_session(logins.accept_invitation(database, secret, form["password"]))
     return redirect(url_for("home"))

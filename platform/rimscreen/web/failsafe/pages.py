@@ -50,10 +50,12 @@ def span(moment: datetime) -> str:
 def index(at: AtSite) -> str:
     db, user = current.reader(), current.user()
     groups: dict[str, list[failsafe.Summary]] = {}
-    for summary in failsafe.present_summaries(db, user, at.site):
+    summaries = failsafe.present_summaries(db, user, at.site)
+    for summary in (one for one in summaries if one.count):
         groups.setdefault(LISTS[summary.name].group, []).append(summary)
+    clear = [one for one in summaries if not one.count]
     return render_template(
-        "failsafe/index.html", groups=groups, sites=sites_of(db, user), site=at.site or None
+        "failsafe/index.html", groups=groups, clear=clear, sites=sites_of(db, user), site=at.site or None
     )
 
 

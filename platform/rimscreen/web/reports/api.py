@@ -3,7 +3,7 @@ from flask import Response
 from pydantic import BaseModel
 
 from rimscreen.accounts.permissions import may_read_reports
-from rimscreen.core.database import now
+from rimscreen.core import zone
 from rimscreen.reports import issuing
 from rimscreen.reports.document import ProgrammeReport, Report, ReportKind
 from rimscreen.reports.issuing import IssuedView
@@ -46,7 +46,7 @@ def get_report(kind: ReportKind, filters: ReportFilters) -> Report:
 def download_report(kind: ReportKind, file_format: FileFormat, filters: ReportFilters) -> Response:
     """Download the `programme`, `graders` or `model` report as `csv` or `pdf`."""
     data = as_file(view_report(current.programme(), current.user(), kind, filters), file_format)
-    return download(data, f"{kind}-report-{now():%Y-%m-%d}.{file_format}", MEDIA_TYPES[file_format])
+    return download(data, f"{kind}-report-{zone.today()}.{file_format}", MEDIA_TYPES[file_format])
 
 
 @blueprint.post(f"/reports/{KINDS}/issue")
@@ -74,5 +74,5 @@ def list_issued() -> IssuedList:
 def download_issued(report_id: int, file_format: FileFormat) -> Response:
     """Download an issued report as `csv`, `pdf` or `json`, byte for byte as it was issued."""
     issued, data = issuing.view_issued(current.programme(), current.user(), report_id, file_format)
-    name = f"{issued.kind}-report-{issued.issued_at:%Y-%m-%d}-issue-{issued.id}.{file_format}"
+    name = f"{issued.kind}-report-{zone.day_of(issued.issued_at)}-issue-{issued.id}.{file_format}"
     return download(data, name, MEDIA_TYPES[file_format])

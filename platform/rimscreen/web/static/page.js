@@ -1,12 +1,6 @@
-// What every page does: show times in the reader's zone, and keep itself up to date.
+// What every page does: keep itself up to date.
 import { call, pause } from "./api.js";
 import "./forms.js";
-
-function localiseTimes() {
-  for (const time of document.querySelectorAll("time[datetime]")) {
-    time.textContent = new Date(time.dateTime).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
-  }
-}
 
 // A page with data-watch="URL" is drawn again whenever the answer from that URL changes.
 async function watch() {
@@ -37,7 +31,6 @@ async function redraw() {
   const flashed = main.querySelectorAll(":scope > .flashed");
   main.replaceChildren(...flashed, ...page.querySelector("main").childNodes);
   if (focused) main.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
-  localiseTimes();
   return true;
 }
 
@@ -49,5 +42,4 @@ function closeMenu({ type, key, target }) {
 
 addEventListener("click", closeMenu);
 addEventListener("keydown", closeMenu);
-localiseTimes();
 watch();
