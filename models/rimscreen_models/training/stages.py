@@ -17,7 +17,7 @@ from rimscreen_models.training.specimens import Specimen, Urn
 from rimscreen_models.training.weights import read_network, write_network
 from rimscreen_models.training.wide import wide_loss
 
-TRIAL_STEPS, WIDE_STEPS, POLISH_STEPS = 900, 2400, 600
+TRIAL_STEPS, WIDE_STEPS, POLISH_STEPS = 900, 3600, 600
 
 
 def train_networks(specimens: list[Specimen], run: Run, start: Bundle | None = None) -> Path:
