@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import Table, now
 from rimscreen.records.tables.patients import NamesPatient
-from rimscreen.records.tables.studies import Photograph
+from rimscreen.records.tables.studies import Photograph, Purpose
 from rimscreen_models.results import Eye
 
 DateOrder = Literal["day_first", "month_first"]
@@ -22,6 +22,7 @@ class Batch(NamesPatient, Table):
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
     uploader_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    purpose: Mapped[Purpose] = mapped_column(default="screening", server_default="screening")
     # What the uploader said of every file in it, with the patient's id.
     visit_date: Mapped[date | None]
     pattern: Mapped[str | None]
@@ -86,6 +87,7 @@ class ManifestRow(NamesPatient, Table):
     eye: Mapped[Eye | None]
     camera: Mapped[str | None]
     extras: Mapped[dict[str, Any] | None]  # clinical data, and the patient's other details
+    diagnosis: Mapped[bool | None]  # in a validation set: whether the eye has glaucoma
     fault: Mapped[str | None]  # why its file will be held
     # The file that came for it, and whether that was at the very path that the row gives.
     line_id: Mapped[int | None] = mapped_column(ForeignKey("receipt_lines.id"), index=True)

@@ -17,6 +17,8 @@ Outcome = Literal["refer", "no_refer", "ungradable"]
 # ready: its latest round can be graded. empty: it has no photograph, so it is neither listed nor counted.
 # erased: its patient was erased, so it is counted but never shown.
 StudyState = Literal["analysing", "ready", "empty", "erased"]
+# history: earlier visits, for comparison. validation: diagnosed photographs, to judge models by.
+Purpose = Literal["screening", "history", "validation"]
 
 
 class Photograph(Table):
@@ -24,7 +26,7 @@ class Photograph(Table):
 
     __tablename__ = "photographs"
     __table_args__ = (
-        UniqueConstraint("sha256", "site_id"),
+        UniqueConstraint("sha256", "site_id", "validation"),
         partial_index("tags_unread", where="tags_unread"),
     )
 
@@ -32,6 +34,7 @@ class Photograph(Table):
     batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id"), index=True)  # its study waits for it
     sha256: Mapped[str]
     size: Mapped[int]
+    validation: Mapped[bool] = mapped_column(default=False, server_default=false())  # so it is in no study
     sop_instance_uid: Mapped[str | None] = mapped_column(index=True)
     series_instance_uid: Mapped[str | None]
     study_instance_uid: Mapped[str | None]
@@ -100,6 +103,8 @@ class Study(Table):
     patient_id: Mapped[int | None] = mapped_column(ForeignKey("patients.id"))  # none if unidentified
     visit_date: Mapped[date | None]
     state: Mapped[StudyState] = mapped_column(default="analysing")
+    # `history` while all of its photographs came as that, and then it is never graded.
+    purpose: Mapped[Purpose] = mapped_column(default="screening", server_default="screening")
     round_number: Mapped[int] = mapped_column(default=0)  # of the latest round; 0 before the first
     outcome: Mapped[Outcome | None]  # its latest decision's, to search and count by; only `decide` sets it
     absent_eye: Mapped[Eye | None]  # as the clinic reported it; it counts only once a grader confirms it
