@@ -14,11 +14,8 @@ def upgrade() -> None:
     _keep_bundles()
     _add_evidence()
     with op.batch_alter_table("jobs") as jobs:
-        for name, table in [
-            ("version_id", "model_versions"),
-            ("shadowed_id", "photographs"),
-            ("adaptation_id", "adaptations"),
-        ]:
+        jobs.add_column(sa.Column("shadowed_id", sa.Integer()))
+        for name, table in [("version_id", "model_versions"), ("adaptation_id", "adaptations")]:
             jobs.add_column(sa.Column(name, sa.Integer()))
             jobs.create_foreign_key(op.f(f"fk_jobs_{name}"), table, [name], ["id"])
     some = sa.text("shadowed_id IS NOT NULL")

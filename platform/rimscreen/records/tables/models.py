@@ -106,7 +106,7 @@ class ShadowJob(Job):
     version_id: Mapped[int] = mapped_column(
         ForeignKey("model_versions.id"), nullable=True, use_existing_column=True
     )
-    shadowed_id: Mapped[int] = mapped_column(ForeignKey("photographs.id"), nullable=True)
+    shadowed_id: Mapped[int] = mapped_column(nullable=True)  # a photograph; a second key would muddle joins
 
 
 _in_shadow = text("shadowed_id IS NOT NULL")
