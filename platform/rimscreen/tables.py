@@ -5,6 +5,7 @@ import rimscreen.accounts.tables
 import rimscreen.audit.tables
 import rimscreen.operations.tables
 import rimscreen.records.tables
+import rimscreen.records.tables.deliveries
 import rimscreen.reports.tables
 import rimscreen.trail.tables  # noqa: F401  (each import adds its tables to the metadata)
 from rimscreen.core.database import Table

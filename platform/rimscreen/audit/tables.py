@@ -31,6 +31,15 @@ EventKind = Literal[
     # audit
     "trail_exported",
     "trail_searched",
+    # deliveries
+    "deliveries_queued",
+    "destination_added",
+    "destination_changed",
+    "destination_paused",
+    "destination_removed",
+    "destination_resumed",
+    "result_delivered",
+    "results_fetched",
     # failsafe
     "failsafe_exported",
     "failsafe_listed",

@@ -55,6 +55,11 @@ class Job(Table):
     cancelled: Mapped[bool] = mapped_column(default=False)  # it is `failed` because a person said so
     reason: Mapped[str | None]  # why it failed or backed off, for people to read
 
+    @classmethod
+    def can_start(cls) -> "Where":
+        """For a kind whose jobs may have something else to wait for. Until then they are not due."""
+        return sa.true()
+
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 Where = sa.ColumnElement[bool]
@@ -222,7 +227,8 @@ def _kinds() -> list[type[Job]]:
 
 def _due(*kinds: type[Job]) -> Where:
     its_time = Job.not_before.is_(None) | (Job.not_before <= now())
-    return (Job.state == "waiting") & Job.kind.in_([name_of(kind) for kind in kinds]) & its_time
+    of_a_kind = sa.or_(*((Job.kind == name_of(kind)) & kind.can_start() for kind in kinds))
+    return (Job.state == "waiting") & of_a_kind & its_time
 
 
 def _running(token: str) -> Where:

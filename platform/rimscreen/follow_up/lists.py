@@ -12,6 +12,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.follow_up import queries
 
 FOLLOW_UP, GRADING, FILES = "Referrals and recalls", "Grading", "Files and identities"
+CONNECTIONS = "Connections"
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,14 @@ LISTS = {
         "Each goes to graders when its batch has closed and its photographs are analysed.",
         queries.analysing,
         1,
+    ),
+    "undelivered": List(
+        CONNECTIONS,
+        "Results not delivered",
+        "Each is tried again until it arrives. If it cannot wait, send the study's report in another way.",
+        queries.undelivered,
+        1,
+        dismissible=True,
     ),
 }
 

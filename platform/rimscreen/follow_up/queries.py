@@ -13,6 +13,7 @@ from rimscreen.grading import queries as grading
 from rimscreen.grading.eligibility import waiting
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Mistake
+from rimscreen.records.tables.deliveries import DeliveryJob, ResultDestination
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
@@ -152,6 +153,15 @@ def failed(db: Session, user: User) -> Rows:
     return _rows(
         query, Photograph.id, Study.site_id, AnalysisJob.created_at, detail=AnalysisJob.reason, **where
     )
+
+
+def undelivered(db: Session, user: User) -> Rows:
+    job, to = DeliveryJob, ResultDestination
+    query = sa.select(job).join(to, to.id == job.destination_id).join(Study, Study.id == job.study_id)
+    query = query.where(job.state.in_(["waiting", "running", "failed"]), at_sites_of(user, Study.site_id))
+    why = sa.case((to.paused, "It is paused."), else_=sa.func.coalesce(to.fault, job.reason, "On its way."))
+    detail = sa.literal("To ").concat(to.name).concat(". ").concat(why)
+    return _rows(query, job.id, Study.site_id, job.created_at, study_id=Study.id, detail=detail)
 
 
 def mistakes(db: Session, user: User) -> Rows:

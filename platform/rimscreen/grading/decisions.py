@@ -10,6 +10,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.grading import referrals
 from rimscreen.grading.rules import Ruling
+from rimscreen.records import publishing
 from rimscreen.records.results import Measured, decided_on, measured
 from rimscreen.records.tables.decisions import Decision, ReferralReason
 from rimscreen.records.tables.grading import Correction, Grade, Grading
@@ -45,6 +46,7 @@ def decide(
     kind: EventKind = "outcome_amended" if ruling.basis == "amendment" else "outcome_set"
     record(db, actor, kind, study.id, round=study.round_number, outcome=ruling.outcome, basis=ruling.basis)
     referrals.follow(db, actor, study, decision, before)
+    publishing.announce(db, study.id)
 
 
 def in_force(db: Session, study: Study) -> Decision | None:

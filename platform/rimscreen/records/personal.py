@@ -45,9 +45,11 @@ WIPED: dict[str, tuple[str, ...]] = {
 # Whole rows or values that go in another way.
 DELETED: dict[str, tuple[str, ...]] = {
     "column_answers": ("columns",),  # if a manifest had no headings, and their row was taken for them
+    "deliveries": ("objects",),
     "disposals": ("sha256",),  # minutes after its object
     "drafts": ("entry",),
     "examinations": ("right_acuity", "left_acuity", "note"),
+    "publications": ("uuid", "identifier", "issuer", "name", "name_components", "content"),
     "submissions": ("answer",),
 }
 
@@ -79,6 +81,10 @@ KEPT: dict[str, tuple[str, ...]] = {
     "rescores": ("model",),
     "zone_settings": ("name",),
     # Staff and machines.
+    "destinations": (
+        *("name", "url", "user_name", "secret", "token_url", "authority", "id_system"),
+        "fault",  # of the connection, so it quotes no answer about a patient
+    ),
     "login_attempts": ("name_digest", "address"),
     "signing_keys": ("secret",),
     "sites": ("name",),

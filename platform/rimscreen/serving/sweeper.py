@@ -17,6 +17,7 @@ from rimscreen.intake import held_pictures, tags
 from rimscreen.intake.batches import sweep_batches
 from rimscreen.operations import clock
 from rimscreen.pathway import analysis_jobs
+from rimscreen.records import publishing
 from rimscreen.records.models import keep_version
 from rimscreen.reports import exports
 from rimscreen.serving import orphans
@@ -36,6 +37,7 @@ def steps() -> list[SweepStep]:
         Programme.follow_zone,
         lambda programme: analysis_jobs.sweep(programme.database),
         exports.sweep,
+        lambda programme: publishing.sweep(programme.database),
         held_pictures.sweep,
         lambda programme: sweep_batches(programme.database),
         lambda programme: analysis_jobs.release_overdue(programme.database),

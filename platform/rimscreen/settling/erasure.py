@@ -20,6 +20,7 @@ from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.settling import belongings, disposal, queries
 from rimscreen.settling.belongings import Belongings
+from rimscreen.settling.publications import forget_publications
 from rimscreen.settling.wiping import (
     NO_NAME,
     wipe,
@@ -72,6 +73,7 @@ def _erase(db: Session, user: User, patient: Patient) -> None:
     left = sa.select(Placement.study_id).where(Placement.photograph_id.in_(found.photograph_ids))
     left_empty = db.scalars(sa.select(Study.id).where(Study.id.in_(left), Study.state == "empty"))
 
+    forget_publications(db, found)
     wipe_grading_notes(db, left_empty.all())
     wipe_studies(db, found.study_ids)
     db.execute(sa.update(Study).where(theirs, Study.state != "empty").values(state="erased"))

@@ -1,0 +1,230 @@
+"""Keeping each study's publication true, and queueing its deliveries, in the transaction that changes it.
+
+A decision is announced by `decide`. Whatever else a publication says is watched at every flush, so no move,
+merge, edit or undo can forget it. A bulk `UPDATE` is not seen.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from uuid import uuid4
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, joinedload, selectinload
+
+from rimscreen.core.database import Database, Row, lock, now
+from rimscreen.records.examinations import Clinical, clinical_of_each
+from rimscreen.records.published import (
+    Measure,
+    Published,
+    PublishedFigure,
+    PublishedReferral,
+    PublishedReport,
+    RequestStatus,
+)
+from rimscreen.records.results import Result, results_of
+from rimscreen.records.tables.deliveries import (
+    DeliveryJob,
+    DestinationSite,
+    Publication,
+    ResultDestination,
+    Unpublished,
+)
+from rimscreen.records.tables.examinations import Examination
+from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.patients import Patient, key_of
+from rimscreen.records.tables.studies import EYES, Photograph, Placement, Study
+
+IDENTITY = ("identifier", "issuer", "name", "name_components", "birth_date", "sex")
+RATIOS: tuple[Measure, ...] = ("vcdr", "hcdr", "cdar")
+ENDED: dict[str, RequestStatus] = {"attended": "completed", "closed": "revoked"}
+STUDIES_AT_ONCE = 200
+
+
+def announce(db: Session, study_id: int) -> None:
+    """It is published just before the commit, when the rest of the change is in place."""
+    db.info.setdefault("announced", set()).add(study_id)
+
+
+@sa.event.listens_for(Session, "after_flush")
+def _watch(db: Session, _: object) -> None:
+    for row in (*db.new, *db.dirty):
+        if isinstance(row, FollowUp | Examination):
+            for study_id in sa.inspect(row).attrs.study_id.history.sum():  # the one that it left, too
+                announce(db, study_id)
+        elif isinstance(row, Study) and row not in db.new and _changed(row, "patient_id", "visit_date"):
+            announce(db, row.id)
+        elif isinstance(row, Patient) and row not in db.new and _changed(row, *IDENTITY):
+            db.info.setdefault("renamed", set()).add(row.id)
+
+
+def _changed(row: Study | Patient, *columns: str) -> bool:
+    return any(sa.inspect(row).attrs[column].history.has_changes() for column in columns)
+
+
+@sa.event.listens_for(Session, "before_commit")
+def _publish_announced(db: Session) -> None:
+    if db.in_nested_transaction() or db.info.get("erasing"):
+        return
+    db.flush()
+    ids = db.info.pop("announced", set())
+    if renamed := db.info.pop("renamed", None):
+        ids |= set(db.scalars(sa.select(Study.id).where(Study.patient_id.in_(renamed))))
+    ids = sorted(ids)
+    for start in range(0, len(ids), STUDIES_AT_ONCE):
+        publish(db, ids[start : start + STUDIES_AT_ONCE])
+
+
+def sweep(database: Database) -> None:
+    """Results from before the upgrade. They are older than any destination, so none is sent."""
+    some = sa.select(Unpublished.study_id).order_by(Unpublished.id).limit(STUDIES_AT_ONCE)
+    with database.read() as db:
+        ids = db.scalars(some).all()
+    if ids:
+        with database.write(bulk=True) as db:
+            publish(db, ids)
+            db.execute(sa.delete(Unpublished).where(Unpublished.study_id.in_(ids)))
+
+
+def publish(db: Session, study_ids: Collection[int]) -> None:
+    locked = lock(db, Study, Study.id.in_(study_ids), Study.state != "erased")
+    earlier = defaultdict(list)
+    for one in db.scalars(_fresh(sa.select(Publication).where(Publication.study_id.in_(study_ids)))):
+        earlier[one.study_id].append(one)
+    referred = set(db.scalars(sa.select(FollowUp.study_id).where(FollowUp.study_id.in_(study_ids))))
+    ids = [one.id for one in locked if earlier[one.id] or one.outcome or one.id in referred]
+    if not ids:
+        return
+    analyses = selectinload(Study.placements).joinedload(Placement.photograph).joinedload(Photograph.analyses)
+    whole = sa.select(Study).where(Study.id.in_(ids)).options(joinedload(Study.patient), analyses)
+    results, clinical = results_of(db, db.scalars(_fresh(whole)).all()), clinical_of_each(db, ids)
+    in_grading = set(db.scalars(sa.select(Grading.study_id).where(Grading.study_id.in_(ids), Grading.waits)))
+    changed = [
+        result
+        for study_id, result in results.items()
+        if _renew(db, result, clinical.get(study_id, Clinical()), earlier[study_id], study_id in in_grading)
+    ]
+    _queue(db, changed)
+
+
+def _fresh(query: sa.Select[Row]) -> sa.Select[Row]:
+    return query.execution_options(populate_existing=True)
+
+
+def _renew(
+    db: Session, result: Result, clinical: Clinical, earlier: Sequence[Publication], in_grading: bool
+) -> bool:
+    """Whether anything has changed."""
+    study, patient = result.study, result.study.patient
+    before = {one: Published.model_validate(one.content) for one in earlier}
+    own = next((one for one in earlier if patient and _is_under(one, patient)), None)
+    changed = [_withdraw(one, said) for one, said in before.items() if one is not own]
+    if patient is None or patient.erased_at:
+        return any(changed)
+    report = _report(result, before.values(), in_grading or study.state != "ready")
+    if own is None:
+        if not (report or result.referral):
+            return any(changed)
+        own = Publication(uuid=str(uuid4()), study_id=study.id, patient_id=patient.id, version=0)
+    old = before.get(own, Published())
+    figures = list(_figures(result, clinical)) if report else []
+    new = _with_report(old, report, figures).model_copy(update={"visit_date": study.visit_date})
+    new.referral = _referral(result, old.referral)
+    renamed = any(getattr(own, column) != getattr(patient, column) for column in IDENTITY)
+    for column in IDENTITY:
+        setattr(own, column, getattr(patient, column))
+    changed.append(_store(own, old, new, renamed))
+    db.add(own)
+    return any(changed)
+
+
+def _is_under(publication: Publication, patient: Patient) -> bool:
+    """An issuer that was not known before makes no other id."""
+    same_id = key_of(publication.identifier) == patient.key and publication.issuer in ("", patient.issuer)
+    return publication.patient_id == patient.id and same_id
+
+
+def _report(result: Result, before: Collection[Published], being_graded: bool) -> PublishedReport | None:
+    """A decision that is made while graders are at work only refers. The report waits for theirs."""
+    decision = result.decision
+    if not (decision and decision.outcome):
+        return None
+    known = any(one.report and one.report.decision_id == decision.id for one in before)
+    if being_graded and not (known or decision.grading_id):
+        return None
+    return PublishedReport(
+        decision_id=decision.id,
+        decided_at=decision.created_at,
+        outcome=decision.outcome,
+        reasons=decision.reasons,
+        urgent=bool(result.referral and result.referral.priority == "urgent"),
+    )
+
+
+def _figures(result: Result, clinical: Clinical) -> Iterator[PublishedFigure]:
+    grade = result.decision.grade if result.decision else None
+    for eye in EYES:
+        if grade:
+            yield PublishedFigure(measure="grade", eye=eye, value=grade.verdicts[eye])
+        if (photograph := result.of_eye(eye)) and photograph.assessment:
+            for ratio in RATIOS:
+                value = round(getattr(photograph.assessment.profile, ratio), 3)
+                yield PublishedFigure(measure=ratio, eye=eye, value=value)
+        if pressure := clinical.pressure(eye):
+            yield PublishedFigure(measure="pressure", eye=eye, value=pressure, method=clinical.method(eye))
+
+
+def _referral(result: Result, before: PublishedReferral | None) -> PublishedReferral | None:
+    if referral := result.referral:
+        status, made_at = ENDED.get(referral.state, "active"), referral.created_at
+        return PublishedReferral(
+            status=status, reason=referral.reason, priority=referral.priority, made_at=made_at
+        )
+    if before is None or before.status == "entered-in-error":
+        return before
+    return before.model_copy(update={"status": "revoked" if result.decision else "entered-in-error"})
+
+
+def _withdraw(publication: Publication, old: Published) -> bool:
+    new = _with_report(old, None, [])
+    new.referral = old.referral and old.referral.model_copy(update={"status": "entered-in-error"})
+    return _store(publication, old, new, renamed=False)
+
+
+def _with_report(old: Published, report: PublishedReport | None, figures: list[PublishedFigure]) -> Published:
+    merged = {(one.eye, one.measure): one.model_copy(update={"value": None}) for one in old.figures}
+    merged |= {(one.eye, one.measure): one for one in figures}
+    return old.model_copy(update={"report": report, "figures": list(merged.values())})
+
+
+def _store(publication: Publication, old: Published, new: Published, renamed: bool) -> bool:
+    if new == old and not renamed:
+        return False
+    redated = new.visit_date != old.visit_date
+    if (new.report, new.figures) != (old.report, old.figures) or (new.report and (renamed or redated)):
+        new.edition, new.issued_at = old.edition + 1, now()
+    publication.content, publication.changed_at = new.model_dump(mode="json"), now()
+    publication.version += 1
+    return True
+
+
+def _queue(db: Session, changed: Sequence[Result]) -> None:
+    """For the destinations that the site had when it was decided, and any that has had the study before."""
+    if not changed or not (links := db.scalars(sa.select(DestinationSite)).all()):
+        return
+    had = defaultdict(set)
+    for study_id, destination_id in db.execute(
+        sa.select(DeliveryJob.study_id, DeliveryJob.destination_id)
+        .join(ResultDestination, ResultDestination.id == DeliveryJob.destination_id)
+        .where(DeliveryJob.study_id.in_([one.study.id for one in changed]))
+        .where(ResultDestination.removed_at.is_(None))
+    ):
+        had[study_id].add(destination_id)
+    for result in changed:
+        study, made = result.study, [one.created_at for one in (result.decision, result.referral) if one]
+        own = {
+            link.destination_id
+            for link in links
+            if link.site_id == study.site_id and made and link.created_at <= max(made)
+        }
+        db.add_all(DeliveryJob(destination_id=one, study_id=study.id) for one in sorted(own | had[study.id]))
