@@ -48,6 +48,11 @@ def may_settle_identities(user: User) -> bool:
     return user.holds("manager", "admin")
 
 
+def may_contact_patients(user: User) -> bool:
+    """Send their letters, and see who is due again."""
+    return user.holds("manager", "admin")
+
+
 def may_grade(user: User) -> bool:
     return user.holds("grader", "senior", "admin")
 

@@ -10,7 +10,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.grading import referrals
 from rimscreen.grading.rules import Ruling
-from rimscreen.records import publishing
+from rimscreen.records import letters, publishing, routine
 from rimscreen.records.results import Measured, decided_on, measured
 from rimscreen.records.tables.decisions import Decision, ReferralReason
 from rimscreen.records.tables.grading import Correction, Grade, Grading
@@ -39,6 +39,7 @@ def decide(
         basis=ruling.basis,
         outcome=ruling.outcome,
         reasons=list(ruling.reasons),
+        review_months=_early_review(db, ruling, before, grade),
         pins=[one.pin() for one in _resting_on(db, study, ruling, before)],
     )
     db.add(decision)
@@ -46,6 +47,8 @@ def decide(
     kind: EventKind = "outcome_amended" if ruling.basis == "amendment" else "outcome_set"
     record(db, actor, kind, study.id, round=study.round_number, outcome=ruling.outcome, basis=ruling.basis)
     referrals.follow(db, actor, study, decision, before)
+    routine.set_due(db, study, decision.review_months)
+    letters.heed(db, study.id)
     publishing.announce(db, study.id)
 
 
@@ -57,6 +60,18 @@ def in_force(db: Session, study: Study) -> Decision | None:
 def standing_reasons(db: Session, study: Study) -> Sequence[ReferralReason]:
     decision = in_force(db, study) if study.outcome == "refer" else None
     return decision.reasons if decision else ()
+
+
+def _early_review(db: Session, ruling: Ruling, before: Decision | None, grade: Grade | None) -> int | None:
+    """The soonest that any grader asked for. Only an amendment puts it off."""
+    if ruling.outcome is None:
+        return None
+    if grade and grade.stage == "amendment":
+        return grade.review_months
+    beside = (
+        db.scalars(sa.select(Grade.review_months).filter_by(grading_id=grade.grading_id)) if grade else ()
+    )
+    return min(filter(None, [before.review_months if before else None, *beside]), default=None)
 
 
 def _resting_on(db: Session, study: Study, ruling: Ruling, before: Decision | None) -> list[Measured]:

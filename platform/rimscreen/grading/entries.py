@@ -1,6 +1,7 @@
 """What a grader enters, and the outcome that follows from it. No database."""
 
 from collections.abc import Collection, Mapping
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,6 +11,8 @@ from rimscreen.records.tables.follow_up import Priority
 from rimscreen.records.tables.grading import Finding, Reason, Verdict
 from rimscreen.records.tables.studies import EYES, Outcome
 from rimscreen_models.results import Eye
+
+Months = Annotated[int, Field(ge=1, le=60)]
 
 
 class EyeEntry(Entry):
@@ -25,6 +28,7 @@ class Impression(Entry):
 class GradeEntry(Impression):
     urgent: bool = False
     note: str | None = Field(None, max_length=MAX_TEXT, description="An incidental finding.")
+    review_months: Months | None = Field(None, description="An early review, this long after the visit.")
 
 
 class DraftEye(Entry):
@@ -37,6 +41,7 @@ class DraftEntry(Entry):
     eyes: dict[Eye, DraftEye] = Field(default_factory=dict)
     urgent: bool = False
     note: str | None = Field(None, max_length=MAX_TEXT)
+    review_months: Months | None = None
     tab: str = Field("", max_length=100, description="Any name for the window that it is entered in.")
     ticket: str | None = Field(
         None, max_length=100, description="The workstation's, with which another grader may deliver it."
@@ -48,6 +53,9 @@ class Amendment(Impression):
     round: int | None = Field(None, description="If given, it is refused once the study has another round.")
     decision: int | None = Field(None, description="If given, it is refused unless this is `result.id`.")
     other_disease: bool | None = Field(None, description="Refer for another disease. Left out, it stays.")
+    review_months: Months | None = Field(
+        None, description="An early review. Left out, it stays; null ends it."
+    )
 
 
 class Settlement(Entry):

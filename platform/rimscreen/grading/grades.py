@@ -65,6 +65,8 @@ def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade
         raise Conflict(f"{by} has changed this study's result since you opened it. Look at it again.")
     grade = _new_grade(user, closed[0], evidence_of(db, study.id), amendment.eyes, {})
     grade.stage, grade.note, grade.assisted = "amendment", amendment.reason, True
+    stated = "review_months" in amendment.model_fields_set
+    grade.review_months = amendment.review_months if stated else before.review_months
     db.add(grade)
     ruling = rules.after_amendment(grade.outcome, before.reasons, amendment.other_disease)
     decide(db, user, study, ruling, closed[0], grade)
@@ -81,7 +83,7 @@ def _grade(db: Session, user: User, study: Study, review: Review, entry: GradeEn
     leases.note_first_answer(db, user, review)
     grade = _new_grade(user, grading, evidence, entry.eyes, review.impression or {})
     grade.review_id, grade.stage, grade.assisted = review.id, review.stage, review.assisted
-    grade.urgent, grade.note = entry.urgent, entry.note or None
+    grade.urgent, grade.note, grade.review_months = entry.urgent, entry.note or None, entry.review_months
     grade.impression_seconds, grade.seconds = review.impression_seconds, leases.seconds_spent(db, review)
     db.add(grade)
     leases.end(db, user, review, "graded")
@@ -153,4 +155,5 @@ def _is_retry(grade: Grade, entry: GradeEntry) -> bool:
     }
     photographed = [eye for eye, one in stored.items() if one.reason != "missing" and eye in entry.eyes]
     again = both_eyes(entry.eyes, photographed, ())
-    return (again, entry.urgent, entry.note or None) == (stored, grade.urgent, grade.note)
+    said = (again, entry.urgent, entry.note or None, entry.review_months)
+    return said == (stored, grade.urgent, grade.note, grade.review_months)

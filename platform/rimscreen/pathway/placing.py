@@ -14,6 +14,7 @@ from rimscreen.core.jobs import UNFINISHED
 from rimscreen.grading import referrals
 from rimscreen.grading.rounds import end_waiting, start_rounds
 from rimscreen.pathway import carrying, retakes
+from rimscreen.records import letters
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Change
@@ -59,6 +60,7 @@ def note_moves(db: Session, actor: Actor, change: Change, moves: Moves) -> None:
     for move in moves.photographs:
         details = {"photograph_id": move.photograph_id, "from_study_id": move.from_study_id}
         record(db, actor, "photograph_moved", move.to_study_id, change_id=change.id, **details)
+        letters.heed(db, move.from_study_id, move.to_study_id)
     carrying.carry(db, actor, moves, merged=change.kind == "merge" and change.undone_at is None)
     if change.undone_at is None:
         change.details = moves.model_dump(mode="json")

@@ -13,6 +13,7 @@ WIPED: dict[str, tuple[str, ...]] = {
     "follow_ups": ("destination",),
     "grades": ("note",),
     "jobs": ("reason", "token"),
+    "letters": ("content",),
     "manifest_rows": (
         *("file", "base_name", "folder_name", "fault", "extras"),
         *("patient_identifier", "patient_key", "patient_name", "birth_date"),
@@ -50,6 +51,7 @@ DELETED: dict[str, tuple[str, ...]] = {
     "drafts": ("entry",),
     "examinations": ("right_acuity", "left_acuity", "note"),
     "publications": ("uuid", "identifier", "issuer", "name", "name_components", "content"),
+    "recall_notes": ("note",),
     "submissions": ("answer",),
 }
 
@@ -80,6 +82,9 @@ KEPT: dict[str, tuple[str, ...]] = {
     "model_versions": ("name", "fitted"),
     "rescores": ("model",),
     "zone_settings": ("name",),
+    # What the programme writes to everyone.
+    "letterheads": ("name", "contact", "language", "logo"),
+    "wordings": ("language", "passage", "text"),
     # Staff and machines.
     "destinations": (
         *("name", "url", "user_name", "secret", "token_url", "authority", "id_system"),

@@ -25,6 +25,7 @@ from rimscreen.settling.wiping import (
     NO_NAME,
     wipe,
     wipe_grading_notes,
+    wipe_letters,
     wipe_lines,
     wipe_photographs,
     wipe_rows,
@@ -76,6 +77,7 @@ def _erase(db: Session, user: User, patient: Patient) -> None:
     forget_publications(db, found)
     wipe_grading_notes(db, left_empty.all())
     wipe_studies(db, found.study_ids)
+    wipe_letters(db, [one.id for one in found.patients], found.study_ids)
     db.execute(sa.update(Study).where(theirs, Study.state != "empty").values(state="erased"))
     wipe_photographs(db, photographs)
     digests |= wipe_lines(db, found.line_ids, "The patient that it named was erased.")

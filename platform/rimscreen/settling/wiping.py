@@ -14,6 +14,8 @@ from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Correction, Draft, Flag, Grade, Review
 from rimscreen.records.tables.intake import Line, ManifestRow
+from rimscreen.records.tables.letters import Letter
+from rimscreen.records.tables.routine import RecallNote
 from rimscreen.records.tables.studies import Photograph
 
 NO_NAME = "(erased)"  # for people to read; programs read the `erased` column
@@ -55,6 +57,12 @@ def wipe_studies(db: Session, ids: Collection[int]) -> None:
     wipe(db, FollowUp, theirs)
     awaited = theirs & FollowUp.state.in_(["open", "booked", "sent", "to_tell"])
     db.execute(sa.update(FollowUp).where(awaited).values(state="withdrawn", ended_at=now()))
+
+
+def wipe_letters(db: Session, patient_ids: Collection[int], study_ids: Collection[int]) -> None:
+    """With the notes on inviting them."""
+    wipe(db, Letter, Letter.study_id.in_(study_ids) | Letter.patient_id.in_(patient_ids), state="dropped")
+    db.execute(sa.delete(RecallNote).where(RecallNote.patient_id.in_(patient_ids)))
 
 
 def wipe_lines(db: Session, ids: Collection[int], reason: str) -> set[str]:

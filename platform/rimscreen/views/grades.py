@@ -25,6 +25,7 @@ class GradeView(BaseModel):
     id: int
     created_at: datetime
     grader: str
+    grader_name: SkipJsonSchema[str] = Field("", exclude=True)  # in full, to print
     round: int
     stage: Literal["grade", "primary", "secondary", "arbitration", "amendment"] = Field(
         description="`grade` while the grader may not know whether they read first or second."
@@ -32,6 +33,7 @@ class GradeView(BaseModel):
     eyes: dict[Eye, EyeGradeView]
     urgent: bool
     note: str | None = Field(description="An incidental finding, or the reason for an amendment.")
+    review_months: int | None = Field(description="An early review that it asks for.")
     assisted: bool
     impression_seconds: float | None
     seconds: float | None
@@ -79,6 +81,7 @@ def present_grade(grade: Grade, round_number: int, *, tell_stage: bool) -> Grade
         id=grade.id,
         created_at=grade.created_at,
         grader=grade.grader.name,
+        grader_name=grade.grader.shown_name,
         round=round_number,
         stage=grade.stage if tell_stage or grade.stage not in ("primary", "secondary") else "grade",
         eyes={
@@ -89,6 +92,7 @@ def present_grade(grade: Grade, round_number: int, *, tell_stage: bool) -> Grade
         },
         urgent=grade.urgent,
         note=grade.note,
+        review_months=grade.review_months,
         assisted=grade.assisted,
         impression_seconds=grade.impression_seconds,
         seconds=grade.seconds,

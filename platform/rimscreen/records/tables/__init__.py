@@ -9,8 +9,10 @@ from rimscreen.records.tables import (
     follow_up,
     grading,
     intake,
+    letters,
     models,
     patients,
+    routine,
     studies,
 )
 
@@ -22,7 +24,9 @@ __all__ = [
     "follow_up",
     "grading",
     "intake",
+    "letters",
     "models",
     "patients",
+    "routine",
     "studies",
 ]

@@ -35,6 +35,7 @@ class Decision(Table):
     basis: Mapped[Basis]
     outcome: Mapped[Outcome | None]  # none if it lapsed
     reasons: Mapped[list[ReferralReason]] = mapped_column(JSON)  # why the outcome is `refer`
+    review_months: Mapped[int | None]  # an early review that a grader asked for
     pins: Mapped[list[dict[str, Any]]] = mapped_column(JSON)  # a `results.Pin` for each photograph
 
     grade: Mapped[Grade | None] = relationship()

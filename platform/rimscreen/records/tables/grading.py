@@ -154,6 +154,7 @@ class Grade(Table):
     analysis_ids: Mapped[list[int]]  # the latest when it was given
     assisted: Mapped[bool]
     urgent: Mapped[bool] = mapped_column(default=False)
+    review_months: Mapped[int | None]  # an early review
     note: Mapped[str | None]  # an incidental finding, or the reason for an amendment
     impression_seconds: Mapped[float | None]
     seconds: Mapped[float | None]

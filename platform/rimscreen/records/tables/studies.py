@@ -95,6 +95,7 @@ class Study(Table):
     __table_args__ = (
         UniqueConstraint("patient_id", "visit_date", "site_id"),
         Index(None, "outcome"),
+        Index(None, "due_on", "id"),
         partial_index("state", where="state = 'analysing'"),
         partial_index("retake_of_id", where="retake_of_id IS NOT NULL"),
     )
@@ -107,6 +108,7 @@ class Study(Table):
     purpose: Mapped[Purpose] = mapped_column(default="screening", server_default="screening")
     round_number: Mapped[int] = mapped_column(default=0)  # of the latest round; 0 before the first
     outcome: Mapped[Outcome | None]  # its latest decision's, to search and count by; only `decide` sets it
+    due_on: Mapped[date | None]  # when its result makes the patient due again
     absent_eye: Mapped[Eye | None]  # as the clinic reported it; it counts only once a grader confirms it
     # For a visit that was a retake: the study that its photographs went to complete.
     retake_of_id: Mapped[int | None] = mapped_column(ForeignKey("studies.id"))
