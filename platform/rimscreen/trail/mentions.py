@@ -7,6 +7,7 @@ from functools import cached_property
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.queries import is_admin
 from rimscreen.accounts.tables import Membership, Site, User
 from rimscreen.records.tables.changes import Change
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
@@ -112,6 +113,6 @@ class People:
         sites = defaultdict(set)
         for user_id, site_id in self.db.execute(sa.select(Membership.user_id, Membership.site_id)):
             sites[user_id].add(site_id)
-        for user_id in self.db.scalars(sa.select(User.id).filter_by(role="admin")):
+        for user_id in self.db.scalars(sa.select(User.id).where(is_admin())):
             sites[user_id] = self._all_sites
         return sites
