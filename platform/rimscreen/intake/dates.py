@@ -3,8 +3,10 @@
 import re
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import lru_cache
 
 from rimscreen.core import zone
+from rimscreen.core.problems import Problem
 from rimscreen.records.tables.intake import DateOrder
 
 ORDERS: dict[DateOrder, str] = {"day_first": "day first", "month_first": "month first"}
@@ -62,6 +64,40 @@ def read_date(text: str, order: DateOrder | None, birth: bool = False) -> date:
         if birth and value.year - 100 >= zone.today().year - OLDEST:
             raise BadDate("could be in either century. Write it with a four-digit year.")
     return value
+
+
+class SheetDates:
+    """Reads one sheet's dates, which must all be in one order."""
+
+    def __init__(self, order: DateOrder | None, sheet: str) -> None:
+        self.order, self.sheet = order, sheet
+        self.against: str | None = None  # the first date that does not fit the order
+        self.two_ways = False
+        self._date = lru_cache(1 << 16)(self._read_date)  # a long sheet repeats its dates
+
+    def read(self, row: int, text: str, birth: bool = False) -> date | BadDate:
+        day, fits = self._date(text, birth)
+        if not fits:
+            self.against = self.against or f"Row {row} of the {self.sheet} has the date {text}"
+        return day
+
+    def check_one_order(self) -> None:
+        """03/31/2024 shows that 03/04/2024, in the same sheet, is not day first."""
+        if self.order and self.against and self.two_ways:
+            raise Problem(
+                f"{self.against}, but the programme's date order is {ORDERS[self.order]}, so its other "
+                "dates are in doubt. Write them as year-month-day."
+            )
+
+    def _read_date(self, text: str, birth: bool) -> tuple[date | BadDate, bool]:
+        """And whether it fits the order."""
+        found = readings(text, birth)
+        self.two_ways |= len(set(found.values())) > 1
+        fits = not found or self.order in found
+        try:
+            return read_date(text, self.order, birth), fits
+        except BadDate as fault:
+            return fault.with_traceback(None), fits
 
 
 def implausible(value: date) -> str | None:

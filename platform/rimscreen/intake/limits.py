@@ -34,7 +34,7 @@ def check_manifest_bytes(size: int) -> None:
 
 def check_characters(count: int) -> None:
     if count > MAX_CHARACTERS:
-        raise Problem(f"The manifest holds more than the limit of {MAX_CHARACTERS:,} characters.")
+        raise Problem(f"The workbook holds more than the limit of {MAX_CHARACTERS:,} characters.")
 
 
 def check_rows(count: int) -> None:

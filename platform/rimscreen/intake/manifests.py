@@ -1,16 +1,14 @@
 """Reading a manifest. A fault in one row holds that row's file; any other refuses the manifest."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import lru_cache
 from typing import Literal
 
 from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
-from rimscreen.intake.cells import DateCell, NoList
+from rimscreen.intake.cells import NOTHING, NoList, fault_of_id, tidy
 from rimscreen.intake.columns import NEEDED, ManifestTable, Meaning, Meanings, WhichColumns, find_table, plain
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import is_workbook, sheets_in
@@ -26,11 +24,6 @@ EYES: dict[str, Eye] = {
     **dict.fromkeys(("l", "le", "os", "left", "lefteye"), "L"),
 }
 _DATES: dict[Meaning, str] = {"date": "date", "birth_date": "birth date"}
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_MADE_A_DATE = re.compile(rf"\d\d?-{_MONTH}(-\d\d)?|{_MONTH}-\d\d")  # as Excel saves 12-3 or 3-45
-_NOTHING = {"", "-", "n/a", "#n/a", "null"}
-_MANGLED = re.compile(r"\d([.,]\d+)?E\+\d+|#[A-Z/0]+[!?]", re.IGNORECASE)
-_AS_TEXT = re.compile(r"""^="(.*)"$|^'(.*)$""")  # how people keep a spreadsheet from dropping zeros
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +66,7 @@ def read_manifest(
             check_rows(len(rows))
     if not rows:
         raise Problem("The manifest has no rows below its header.")
-    reader.check_one_order()
+    reader.dates.check_one_order()
     if not is_workbook(data):
         _check_letters(rows, letters_in_doubt(data, OF_SPREADSHEETS))
     return Manifest(list(dict.fromkeys(rows)), unused)
@@ -116,26 +109,19 @@ def _likelihood(table: ManifestTable) -> tuple[int, ...]:
     return table.header.likelihood[0], table.lists_photographs, *table.header.likelihood
 
 
-def _tidy(cell: str) -> str:
-    if isinstance(cell, DateCell):
-        return cell
-    cell = cell.strip().strip("\0\u200b\u200e\ufeff")
-    return (_AS_TEXT.sub(r"\1\2", cell) if cell.startswith(("=", "'")) else cell).strip()
-
-
 def _records(table: ManifestTable, in_workbook: bool) -> Iterator[tuple[int, Record]]:
     """In CSV, a cell beyond the header shows that a comma has shifted the others."""
     header = table.header
     used = [(at, column) for at, column in enumerate(header.columns) if column]
-    headings = {column: _tidy(header.headings[at]) for at, column in used}
+    headings = {column: tidy(header.headings[at]) for at, column in used}
     for number, cells in itertools.chain(table.first_rows, table.other_rows):
         if not in_workbook and "".join(cells[len(header.columns) :]).strip():
             raise Problem(
                 f"Row {number} of the manifest has more cells than its header. "
                 "Quote any value that holds a comma."
             )
-        tidy = ((column, _tidy(cells[at])) for at, column in used if at < len(cells))
-        record = {column: cell for column, cell in tidy if cell.casefold() not in _NOTHING}
+        given = ((column, tidy(cells[at])) for at, column in used if at < len(cells))
+        record = {column: cell for column, cell in given if cell.casefold() not in NOTHING}
         if in_workbook and "name" in record:
             record["name"] = record["name"].replace("\n", " ")
         if any("\n" in cell or len(cell) > MAX_NAME_LENGTH for cell in record.values()):
@@ -149,30 +135,25 @@ def _records(table: ManifestTable, in_workbook: bool) -> Iterator[tuple[int, Rec
 
 class _Reader:
     def __init__(self, order: DateOrder | None) -> None:
-        self.order = order
-        self.against: str | None = None  # the first date that does not fit the order
-        self.two_ways = False
-        self._date = lru_cache(1 << 16)(self._read_date)  # a long manifest repeats its dates
+        self.dates = dates.SheetDates(order, "manifest")
 
     def row(self, number: int, record: Record) -> ParsedRow:
         faults = []
         days: dict[Meaning, date] = {}
         for column, called in _DATES.items():
             if text := record.get(column):
-                day, fits = self._date(text, column == "birth_date")
+                day = self.dates.read(number, text, birth=column == "birth_date")
                 if isinstance(day, dates.TwoWays):
                     raise Problem(f"Row {number} of the manifest: the {called} {text} {day}")
                 if isinstance(day, date):
                     days[column] = day
                 else:
                     faults.append(f"the {called} {text} {day}")
-                if not fits:
-                    self.against = self.against or f"Row {number} of the manifest has the date {text}"
         eye = eye_named(record.get("eye", ""))
         if "eye" in record and eye is None:
             faults.append(f"the eye {record['eye']} is neither right (R, OD) nor left (L, OS).")
         identifier = record.get("patient_id", "")
-        if fault := _fault_of_id(identifier):
+        if fault := fault_of_id(identifier):
             faults.insert(0, fault)
         return ParsedRow(
             number=number,
@@ -186,34 +167,3 @@ class _Reader:
             birth_date=days.get("birth_date"),
             fault=f"Row {number} of the manifest: {faults[0]}" if faults else None,
         )
-
-    def check_one_order(self) -> None:
-        """03/31/2024 shows that 03/04/2024, in the same manifest, is not day first."""
-        if self.order and self.against and self.two_ways:
-            raise Problem(
-                f"{self.against}, but the programme's date order is {dates.ORDERS[self.order]}, so its other "
-                "dates are in doubt. Write them as year-month-day."
-            )
-
-    def _read_date(self, text: str, birth: bool) -> tuple[date | dates.BadDate, bool]:
-        """And whether it fits the order."""
-        found = dates.readings(text, birth)
-        self.two_ways |= len(set(found.values())) > 1
-        fits = not found or self.order in found
-        try:
-            return dates.read_date(text, self.order, birth), fits
-        except dates.BadDate as fault:
-            return fault.with_traceback(None), fits
-
-
-def _fault_of_id(identifier: str) -> str | None:
-    if isinstance(identifier, DateCell) or _MADE_A_DATE.fullmatch(identifier):
-        return (
-            f"a spreadsheet has turned the patient id into a date, {identifier}. Format the column as text, "
-            "and type the id again."
-        )
-    if _MANGLED.fullmatch(identifier):
-        return f"a spreadsheet has turned the patient id into {identifier}."
-    if len(identifier) > MAX_IDENTIFIER_LENGTH:
-        return f"the patient id is longer than the limit of {MAX_IDENTIFIER_LENGTH} characters."
-    return None

@@ -19,15 +19,15 @@ def is_workbook(data: bytes) -> bool:
 def sheets_in(data: bytes) -> Iterator[Sheet]:
     """Each worksheet; for CSV, the file as each separator would split it."""
     if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise Problem("The manifest is an old XLS workbook, or has a password. Save it as XLSX or CSV.")
+        raise Problem("The file is an old XLS workbook, or has a password. Save it as XLSX or CSV.")
     if is_workbook(data):
         from rimscreen.intake.workbooks import worksheets  # slow to import
 
         return worksheets(data)
     if sum(map(data.count, f"{SEPARATORS}\r\n".encode())) > MAX_CELLS:
-        raise Problem(f"The manifest has more than the limit of {MAX_CELLS:,} cells.")
+        raise Problem(f"The sheet has more than the limit of {MAX_CELLS:,} cells.")
     if not (encoding := encoding_of(data, OF_SPREADSHEETS)):
-        raise NoList("The manifest is neither text nor a workbook. Save it as XLSX or CSV.")
+        raise NoList("The file is neither text nor a workbook. Save it as XLSX or CSV.")
     return (_split(data, encoding, separator) for separator in SEPARATORS)
 
 
@@ -37,6 +37,6 @@ def _split(data: bytes, encoding: str, separator: str) -> Sheet:
     try:
         yield from (row for row in enumerate(rows, start=1) if any(row[1]))
     except csv.Error:
-        raise Problem(f"The manifest has a quotation mark left open before line {rows.line_num}.") from None
+        raise Problem(f"The sheet has a quotation mark left open before line {rows.line_num}.") from None
     except UnicodeError:
-        raise Problem("The manifest's text is damaged or cut short. Save it again.") from None
+        raise Problem("The sheet's text is damaged or cut short. Save it again.") from None

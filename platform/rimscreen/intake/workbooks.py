@@ -24,7 +24,7 @@ from rimscreen.intake.archives import Archive
 from rimscreen.intake.cells import DateCell, Sheet
 from rimscreen.intake.number_formats import shown_number, shown_text
 
-DAMAGED = "The manifest is not a workbook that can be read. Save it as XLSX or CSV."
+DAMAGED = "The file is not a workbook that can be read. Save it as XLSX or CSV."
 MAX_UNPACKED_BYTES = 200_000_000
 MAX_TAGS = 8_000_000
 MAX_ENTRIES = 1_000_000  # shared texts and styles, which are all kept
@@ -73,7 +73,7 @@ class _Workbook:
                 (link,) = (value for key, value in attributes.items() if key.endswith(":id"))
                 self.sheets += [path for kind, path in [links[link]] if kind == "worksheet"]
             if len(self.sheets) > MAX_SHEETS or len(set(self.sheets)) < len(self.sheets):
-                raise Problem(f"The manifest has more than the limit of {MAX_SHEETS} sheets.")
+                raise Problem(f"The workbook has more than the limit of {MAX_SHEETS} sheets.")
         paths = dict(links.values())
         self.texts = list(self._texts(paths["sharedStrings"])) if "sharedStrings" in paths else []
         self.formats = dict(enumerate(self._formats(paths["styles"]))) if "styles" in paths else {}
@@ -93,7 +93,7 @@ class _Workbook:
                 elif name == "row":
                     number = int(attributes.get("r", number + 1))
                     if not 0 < number <= LAST_ROW:
-                        raise Problem(f"The manifest has a row past a spreadsheet's limit of {LAST_ROW:,}.")
+                        raise Problem(f"The sheet has a row past a spreadsheet's limit of {LAST_ROW:,}.")
                     if cells:
                         yield number, cells
                     cells, column = [], 0
@@ -152,7 +152,7 @@ class _Workbook:
     def _check_size(self) -> None:
         """Before it is parsed, which is slow."""
         if sum(part.file_size for part in self.parts.values()) > MAX_UNPACKED_BYTES:
-            raise Problem(f"The manifest unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
+            raise Problem(f"The workbook unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
         counts: Counter[bytes] = Counter()
         for path in (path for path in self.parts if path.endswith((".xml", ".rels"))):
             for chunk in self._chunks(path):
@@ -161,7 +161,7 @@ class _Workbook:
         limits.check_rows(counts[b"</row>"] - MAX_SHEETS)  # less the headers
         if counts[b"<"] > MAX_TAGS:
             raise Problem(
-                f"The manifest has more than the limit of {MAX_TAGS:,} XML tags. Save it as CSV, or remove "
+                f"The sheet has more than the limit of {MAX_TAGS:,} XML tags. Save it as CSV, or remove "
                 "the columns that are not needed."
             )
 
@@ -208,7 +208,7 @@ class _Workbook:
 
 def _check_entries(count: int) -> None:
     if count > MAX_ENTRIES:
-        raise Problem(f"The manifest has more than the limit of {MAX_ENTRIES:,} different texts and styles.")
+        raise Problem(f"The sheet has more than the limit of {MAX_ENTRIES:,} different texts and styles.")
 
 
 def _unescaped(text: str) -> str:
