@@ -3,7 +3,7 @@
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -59,6 +59,20 @@ def is_dicom(file: IO[bytes]) -> bool:
 @contextmanager
 def tags_and_pixels(file: IO[bytes]) -> Iterator[tuple[Dataset, IO[bytes]]]:
     """The tags of a single photograph, and a file that stands at its pixels."""
+    with _any_tags_and_pixels(file) as (tags, rest):
+        _check_photograph(tags)
+        yield tags, rest
+
+
+def texts_in(file: IO[bytes], *names: str) -> list[str]:
+    """Those tags of a DICOM file of any kind. They are empty if it cannot be read."""
+    with suppress(Exception), _any_tags_and_pixels(file) as (tags, _):  # pydicom fails in many ways
+        return [text_of(tags, name) or "" for name in names]
+    return [""] * len(names)
+
+
+@contextmanager
+def _any_tags_and_pixels(file: IO[bytes]) -> Iterator[tuple[Dataset, IO[bytes]]]:
     file.seek(0)
     with metered(file) as header:
         read_preamble(header, force=True)
@@ -76,7 +90,6 @@ def tags_and_pixels(file: IO[bytes]) -> Iterator[tuple[Dataset, IO[bytes]]]:
                 tags = read_partial(header, _at_pixels, force=True, specific_tags=WANTED)
         tags.file_meta = meta
         _drop_overlong(tags)
-        _check_photograph(tags)
         yield tags, file
 
 

@@ -11,6 +11,7 @@ from rimscreen.commands import backups as backup_commands
 from rimscreen.commands import intake as intake_commands
 from rimscreen.commands import operations as operation_commands
 from rimscreen.commands import serving as serving_commands
+from rimscreen.commands import sources as source_commands
 from rimscreen.core.problems import Problem
 from rimscreen_models import commands as model_commands
 
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.add_typer(serving_commands.app)
 app.add_typer(intake_commands.app)
+app.add_typer(source_commands.app)
 app.add_typer(model_commands.app)
 app.add_typer(account_commands.app)
 app.add_typer(audit_commands.app, name="audit")

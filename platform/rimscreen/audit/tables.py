@@ -67,6 +67,8 @@ EventKind = Literal[
     "columns_named",
     "held_settled",
     "manifest_read",
+    "source_added",
+    "source_changed",
     # letters and routine recall
     "due_exported",
     "due_listed",

@@ -6,12 +6,17 @@ app = typer.Typer()
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 MOST_JOBS_ON_ONE_MACHINE = 4
+DICOM_PROCESSES = 2
 
 
 @app.command()
 def serve(
     port: Port = 8000,
     jobs: Annotated[int | None, typer.Option(min=1, help="Worker processes.", show_default="up to 4")] = None,
+    dicom_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Listen for DICOM too, as RIMSCREEN.")
+    ] = None,
+    dicom_host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines send DICOM.")] = "127.0.0.1",
 ) -> None:
     """Migrate, then run web, workers and sweeper on this machine, on loopback."""
     from rimscreen.core import schema
@@ -20,10 +25,12 @@ def serve(
 
     programme = Programme()
     listener = parts.listen("127.0.0.1", port)
+    for_dicom = None if dicom_port is None else parts.listen(dicom_host, dicom_port, "--dicom-port")
     schema.migrate(programme.database)
     programme.prepare()
+    dicom = parts.dicom(programme, for_dicom, DICOM_PROCESSES) if for_dicom else []
     workers = parts.workers(programme, jobs, at_most=MOST_JOBS_ON_ONE_MACHINE)
-    parts.run(programme, *parts.web(programme, listener, processes=1), workers)
+    parts.run(programme, *parts.web(programme, listener, processes=1), *dicom, workers)
 
 
 @app.command()
@@ -39,6 +46,21 @@ def web(
     programme = Programme()
     programme.prepare()
     parts.run(programme, *parts.web(programme, parts.listen(host, port), processes))
+
+
+@app.command()
+def dicom(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 11112,
+    processes: Annotated[int, typer.Option(min=1, help="Listening processes.")] = DICOM_PROCESSES,
+) -> None:
+    """Run the DICOM listener, as RIMSCREEN, and a sweeper."""
+    from rimscreen.core.programme import Programme
+    from rimscreen.serving import parts
+
+    programme = Programme()
+    programme.prepare()
+    parts.run(programme, *parts.dicom(programme, parts.listen(host, port), processes))
 
 
 @app.command()

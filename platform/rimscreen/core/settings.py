@@ -39,6 +39,9 @@ class Settings(BaseSettings):
     url: AnyHttpUrl = AnyHttpUrl("http://127.0.0.1:8000")
     token: SecretStr | None = None
     metrics_token: SecretStr | None = Field(None, min_length=16)
+    dicom_certificate: Path | None = None
+    dicom_key: Path | None = None
+    dicom_client_ca: Path | None = None
 
     @property
     def base_url(self) -> str:

@@ -164,6 +164,14 @@ LISTS = {
         queries.analysing,
         1,
     ),
+    "quiet-sources": List(
+        CONNECTIONS,
+        "Sources that have gone quiet",
+        "Ask the clinic whether it has photographed anyone since. If so, those files have not reached us.",
+        queries.quiet_sources,
+        1,
+        ids="source_ids",
+    ),
     "undelivered": List(
         CONNECTIONS,
         "Results not delivered",

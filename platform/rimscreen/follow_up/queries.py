@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session, aliased
 from rimscreen.accounts.permissions import at_sites_of, may_grade
 from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
+from rimscreen.core.database import now
 from rimscreen.core.lookups import finds
 from rimscreen.grading import queries as grading
 from rimscreen.grading.eligibility import waiting
@@ -18,6 +19,7 @@ from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
 from rimscreen.records.tables.patients import Patient, Twins
+from rimscreen.records.tables.sources import Source
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.records.twins import One, Other, undecided
 from rimscreen.settling import queries as settling
@@ -153,6 +155,12 @@ def failed(db: Session, user: User) -> Rows:
     return _rows(
         query, Photograph.id, Study.site_id, AnalysisJob.created_at, detail=AnalysisJob.reason, **where
     )
+
+
+def quiet_sources(db: Session, user: User) -> Rows:
+    query = sa.select(Source).where(Source.quiet_at < now(), at_sites_of(user, Source.site_id))
+    since = sa.func.coalesce(Source.received_at, Source.created_at)
+    return _rows(query, Source.id, Source.site_id, since, Source.quiet_at, detail=Source.name)
 
 
 def undelivered(db: Session, user: User) -> Rows:

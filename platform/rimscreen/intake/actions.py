@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.events import record
+from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
 from rimscreen.intake import identity, manifest_rows
@@ -25,7 +25,7 @@ REASONS = {
 
 
 def admit(
-    known: Known, user: User, batch: Batch, line: Line, arrival: Arrival, match: manifest_rows.Match | None
+    known: Known, actor: Actor, batch: Batch, line: Line, arrival: Arrival, match: manifest_rows.Match | None
 ) -> None:
     """Fills in the file's line."""
     db = known.db
@@ -40,7 +40,8 @@ def admit(
             return
 
     original = (find_photograph(db, arrival) or _at_another_site(db, arrival)) if seen else None
-    doubt = (match and manifest_rows.contest(db, user, match, line)) or arrival.contradiction
+    contested = manifest_rows.contest(db, actor, match, line) if match and isinstance(actor, User) else None
+    doubt = contested or arrival.contradiction
     copy = _unlisted_copy(earlier, batch) if arrival.patient_identifier else None
     if copy:
         doubt = doubt or identity.doubt_about_patient(known, arrival)
@@ -51,14 +52,14 @@ def admit(
     if doubt:
         line.status, line.reason, line.held = "held", doubt, arrival.model_dump(mode="json")
     elif copy:
-        _identify(known, user, line, arrival, copy)
+        _identify(known, actor, line, arrival, copy)
     elif original:
         _duplicate(db, batch, line, original)
     else:
-        line.status, line.photograph = "accepted", _accept(known, user, batch, arrival)
+        line.status, line.photograph = "accepted", _accept(known, actor, batch, arrival)
         for held in earlier:
             if held.status == "held" and held.patient_key == arrival.patient_key:
-                _supersede(db, user, held, line.photograph)
+                _supersede(db, actor, held, line.photograph)
 
 
 def find_photograph(db: Session, arrival: Arrival) -> Photograph | None:
@@ -129,7 +130,7 @@ def _unlisted_copy(earlier: Sequence[Line], batch: Batch) -> Line | None:
     return None
 
 
-def _identify(known: Known, user: User, line: Line, arrival: Arrival, copy: Line) -> None:
+def _identify(known: Known, actor: Actor, line: Line, arrival: Arrival, copy: Line) -> None:
     """As if the two had come in the other order. The batch is open, so no grader has seen the photograph."""
     db, photograph, study = known.db, copy.photograph, known.register(arrival)
     assert photograph and photograph.placement
@@ -139,21 +140,22 @@ def _identify(known: Known, user: User, line: Line, arrival: Arrival, copy: Line
     old = placement_of(db, photograph.id)  # a worker may have seen its eye, or refused it, meanwhile
     if old:
         eye = (arrival.eye, arrival.eye_source) if arrival.eye else (old.eye, old.eye_source)
-        place(db, user, photograph.id, study.id, *eye)
+        place(db, actor, photograph.id, study.id, *eye)
     photograph.taken_on, photograph.camera = arrival.visit_date, arrival.camera
     line.status, line.photograph = "accepted", photograph
     copy.status, copy.reason = "duplicate", None
     db.expire(photograph, ["placement"])
-    refresh(db, user, both)
+    refresh(db, actor, both)
 
 
-def _accept(known: Known, user: User, batch: Batch, arrival: Arrival) -> Photograph:
+def _accept(known: Known, actor: Actor, batch: Batch, arrival: Arrival) -> Photograph:
     db, study = known.db, known.register(arrival)
     photograph = add_photograph(db, batch.id, arrival, bulk=batch.received >= BULK_AFTER)
     eye = {"eye": arrival.eye, "eye_source": arrival.eye_source}
-    db.add(Placement(photograph=photograph, study=study, author_id=user.id, **eye))
+    author_id = actor.id if isinstance(actor, User) else None
+    db.add(Placement(photograph=photograph, study=study, author_id=author_id, **eye))
     if study.state != "analysing":  # which it is anyway, until the batch closes
-        refresh(db, user, Study.id == study.id)
+        refresh(db, actor, Study.id == study.id)
     return photograph
 
 
@@ -175,9 +177,9 @@ def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | Non
         )
 
 
-def _supersede(db: Session, user: User, held: Line, photograph: Photograph) -> None:
+def _supersede(db: Session, actor: Actor, held: Line, photograph: Photograph) -> None:
     db.flush()
     held.status, held.photograph = "duplicate", photograph
     held.reason = "It was held, and was then sent again with its details put right."
     point_repeats_at(db, held)
-    record(db, user, "held_settled", line_id=held.id, photograph_id=photograph.id)
+    record(db, actor, "held_settled", line_id=held.id, photograph_id=photograph.id)

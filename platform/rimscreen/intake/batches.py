@@ -22,6 +22,7 @@ from rimscreen.records.tables.intake import Batch, DateOrder, DateSetting
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 
 IDLE_LIMIT = timedelta(minutes=30)
+IDLE_LIMIT_OF_A_SOURCE = timedelta(seconds=45)  # in which the other eye may come
 NOTE_ACTIVITY_EVERY = timedelta(minutes=1)
 STUDIES_AT_ONCE = 200
 SECONDS_OF_RELEASING = 2  # in one go; the sweeper goes on from there
@@ -101,7 +102,8 @@ def retry_batch(db: Session, user: User, batch_id: int) -> int:
 def sweep_batches(database: Database) -> None:
     """So that neither an abandoned upload nor a crash while closing strands a patient."""
     with database.read() as db:
-        idle = Batch.closed_at.is_(None) & (Batch.active_at < now() - IDLE_LIMIT)
+        settled = Batch.source_id.is_not(None) & (Batch.active_at < now() - IDLE_LIMIT_OF_A_SOURCE)
+        idle = Batch.closed_at.is_(None) & ((Batch.active_at < now() - IDLE_LIMIT) | settled)
         batch_ids = db.scalars(sa.select(Batch.id).where(idle | Batch.released_to.is_not(None))).all()
     for batch_id in batch_ids:
         close_batch(database, "sweeper", batch_id)

@@ -29,7 +29,7 @@ class Try(NamedTuple):
 
 def batches_of(user: User) -> sa.Select[Batch]:
     query = sa.select(Batch).where(at_sites_of(user, Batch.site_id))
-    return query.options(joinedload(Batch.site), joinedload(Batch.uploader))
+    return query.options(joinedload(Batch.site), joinedload(Batch.uploader), joinedload(Batch.source))
 
 
 def get_batch(db: Session, user: User, batch_id: int) -> Batch:

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.events import record
+from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.registers import lock_registers
-from rimscreen.accounts.tables import User
 from rimscreen.core.database import Database, lock, now, storable
 from rimscreen.core.problems import Conflict
 from rimscreen.intake import limits
@@ -48,14 +47,14 @@ class Writing:
 
 
 @contextmanager
-def writing(database: Database, user: User, offered: Sequence[Line]) -> Iterator[Writing]:
+def writing(database: Database, actor: Actor, offered: Sequence[Line]) -> Iterator[Writing]:
     with database.write(bulk=True) as db:
         receipt = Writing(db, offered)
         yield receipt
         db.flush()
         for line in receipt.added:
             details = {"batch_id": line.batch_id, "line_id": line.id, "photograph_id": line.photograph_id}
-            record(db, user, "file_received", None, status=line.status, **details)
+            record(db, actor, "file_received", None, status=line.status, **details)
 
 
 def check_open(batch: Batch, room: bool = True) -> None:

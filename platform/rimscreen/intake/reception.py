@@ -9,14 +9,14 @@ from typing import IO
 
 import sqlalchemy as sa
 
-from rimscreen.accounts.events import record
+from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.queries import sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
 from rimscreen.core.keys import original_key
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.programme import Programme
-from rimscreen.intake import actions, limits, manifest_rows, queries
+from rimscreen.intake import actions, copies, limits, manifest_rows, queries
 from rimscreen.intake.answers import answers_at
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.arrivals import Arrival, examine, spooled
@@ -43,21 +43,35 @@ class Sent:
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     size: int | None = None  # as the sender said
     key: str | None = None
+    whose: Callable[[], str | None] = lambda: None  # the patient's id, for a file that is not taken
 
     @classmethod
     def of(cls, name: str, stream: IO[bytes], size: int | None = None, key: str | None = None) -> "Sent":
         return cls(name, lambda: nullcontext(stream), size, key)
 
+    @classmethod
+    def unsent(cls, name: str, size: int | None, key: str | None = None) -> "Sent":
+        """One that is too large to send, or that the sender could not open."""
+
+        def refuse() -> AbstractContextManager[IO[bytes]]:
+            if size is not None:
+                (limits.check_archive_bytes if is_archive(name) else check_bytes)(size)
+            raise Refused("The sender could not open the file.")
+
+        return cls(name, refuse, size, key)
+
 
 class Reception:
-    """Gives each file that a user sends to a batch its line on the receipt."""
+    """Gives each file that is sent to a batch its line on the receipt."""
 
-    def __init__(self, programme: Programme, user: User, batch: Batch, ask: Ask = "if_needed") -> None:
-        self.programme, self.database, self.user, self.batch = programme, programme.database, user, batch
+    def __init__(self, programme: Programme, actor: Actor, batch: Batch, ask: Ask = "if_needed") -> None:
+        self.programme, self.database, self.actor, self.batch = programme, programme.database, actor, batch
         self.manifests, self.ask = batch.manifests, ask
 
     def receive(self, sent: Sent) -> Line:
         check_open(self.batch)
+        if self.batch.source_id:
+            return self._receive_files([sent])[0]
         if _is_list(sent):
             return self._receive_spreadsheet(sent)
         if is_archive(sent.name) and not is_clutter(sent.name):
@@ -75,12 +89,7 @@ class Reception:
         return self._receive_list(sent, chosen=True)
 
     def note_unsent(self, name: str, size: int | None, key: str | None) -> Line:
-        def refuse() -> AbstractContextManager[IO[bytes]]:
-            if size is not None:
-                (limits.check_archive_bytes if is_archive(name) else check_bytes)(size)
-            raise Refused("The sender could not open the file.")
-
-        sent = Sent(name, refuse, size, key)
+        sent = Sent.unsent(name, size, key)
         if is_spreadsheet(name) and not is_manifest(name):
             check_open(self.batch)
             return self._receive_files([sent])[0]
@@ -123,8 +132,9 @@ class Reception:
 
     def _store_rows(self, line: Line, manifest: Manifest, chosen: bool) -> Line:
         """In short transactions, so that a long one shuts nobody out. Sent again, it carries on."""
+        assert isinstance(self.actor, User), "A source sends no manifest."
         with self.database.read() as db:
-            sites = sites_of(db, self.user)
+            sites = sites_of(db, self.actor)
         with self._receipt([line]) as receipt:
             if receipt.takes(line):
                 manifest_rows.check_in_time(receipt.db, line, manifest)
@@ -140,7 +150,7 @@ class Reception:
                 if start + ROWS_AT_ONCE >= len(manifest.rows):
                     batch.manifests = len(manifest_rows.manifests_in(db, batch.id))
                     batch.manifest_chosen |= chosen
-                    record(db, self.user, "manifest_read", batch_id=batch.id, rows=len(manifest.rows))
+                    record(db, self.actor, "manifest_read", batch_id=batch.id, rows=len(manifest.rows))
         return line
 
     def _receive_files(self, files: Sequence[Sent]) -> list[Line]:
@@ -157,7 +167,7 @@ class Reception:
             for line, (arrival, _), match in zip(lines, said, matches, strict=True):
                 if receipt.takes(line):
                     if line.status == "accepted":
-                        actions.admit(known, self.user, receipt.batch, line, arrival, match)
+                        actions.admit(known, self.actor, receipt.batch, line, arrival, match)
                     receipt.add(line)
                     if match and not is_clutter(line.file):
                         manifest_rows.tick_off(match, line)
@@ -167,13 +177,20 @@ class Reception:
         if is_clutter(sent.name):
             return self._line(sent, "skipped", "A file that the operating system made.")
         try:
+            if self.batch.source_id and (is_archive(sent.name) or is_spreadsheet(sent.name)):
+                # A manifest would go on to name later files' patients, and cameras use their names again.
+                raise Refused("A source's ZIPs and manifests are not read. Upload it by hand.")
             if is_archive(sent.name):
                 raise Refused("It is a ZIP inside a ZIP. Send it by itself.")
             with sent.open() as stream, spooled(stream, sent.size) as file:
                 examine(arrival, file)
-                self.programme.objects.put(original_key(arrival.sha256), file)
+                if original := copies.original_of(self.programme, arrival, file):
+                    arrival.sha256, arrival.size = original.sha256, original.size
+                else:
+                    self.programme.objects.put(original_key(arrival.sha256), file)
             line = self._line(sent, "accepted", arrival.remark)
         except Refused as refusal:
+            arrival.patient_identifier = arrival.patient_identifier or sent.whose()
             line = self._line(
                 sent, "skipped" if isinstance(refusal, NotAPhotograph) else "refused", str(refusal)
             )
@@ -267,7 +284,7 @@ class Reception:
         )
 
     def _receipt(self, lines: Sequence[Line]) -> AbstractContextManager[Writing]:
-        return writing(self.database, self.user, lines)
+        return writing(self.database, self.actor, lines)
 
     def _commit(self, line: Line) -> Line:
         with self._receipt([line]) as receipt:

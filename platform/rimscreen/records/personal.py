@@ -90,9 +90,12 @@ KEPT: dict[str, tuple[str, ...]] = {
         *("name", "url", "user_name", "secret", "token_url", "authority", "id_system"),
         "fault",  # of the connection, so it quotes no answer about a patient
     ),
+    "listeners": ("host", "address"),
     "login_attempts": ("name_digest", "address"),
     "signing_keys": ("secret",),
     "sites": ("name",),
+    "sources": ("name", "address", "heard_from"),
+    "strangers": ("ae_title", "address", "called"),
     "submissions": ("key",),
     "tokens": ("digest",),
     "users": ("name", "full_name", "roles", "password_hash"),

@@ -1,5 +1,6 @@
-"""The parts of a running installation: web, workers and sweeper."""
+"""The parts of a running installation: web, the DICOM listener, workers and sweeper."""
 
+import ipaddress
 import os
 import socket
 import threading
@@ -9,6 +10,8 @@ import typer
 from rimscreen.accounts.logins import first_run_link
 from rimscreen.core.problems import Problem
 from rimscreen.core.programme import Programme
+from rimscreen.core.tls import dicom_context
+from rimscreen.intake.callers import OUR_AE_TITLE
 from rimscreen.serving.logs import log_to_stderr
 from rimscreen.serving.processes import Child, supervise
 from rimscreen.serving.sweeper import Sweeper, steps
@@ -18,16 +21,16 @@ MOST_WORKERS_ON_A_GPU = 8
 
 def _check_system() -> None:
     if os.name != "posix":
-        raise Problem("The server needs Linux or macOS. On Windows, only `score` and `upload` work.")
+        raise Problem("The server needs Linux or macOS. On Windows, only `score`, `upload` and `watch` work.")
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, option: str = "--port") -> socket.socket:
     """Bound here, so that a link works as soon as it is printed, and while the web process restarts."""
     _check_system()
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise Problem(f"Cannot listen on port {port}: {error.strerror}. Try another --port.") from error
+        raise Problem(f"Cannot listen on port {port}: {error.strerror}. Try another {option}.") from error
 
 
 def web(programme: Programme, listener: socket.socket, processes: int) -> list[Child]:
@@ -43,6 +46,15 @@ def web(programme: Programme, listener: socket.socket, processes: int) -> list[C
         typer.echo("Open this one-time link to make the administrator:", err=True)
         typer.echo(url + link)
     return [Child("web", ["rimscreen.web", str(listener.fileno())], listener) for _ in range(processes)]
+
+
+def dicom(programme: Programme, listener: socket.socket, processes: int) -> list[Child]:
+    host, port = listener.getsockname()[:2]
+    tls = "with" if dicom_context(programme.settings) else "without"
+    reach = " Only this machine can reach it." if ipaddress.ip_address(host).is_loopback else ""
+    typer.echo(f"Listening for DICOM as {OUR_AE_TITLE} on {host}, port {port}, {tls} TLS.{reach}", err=True)
+    arguments = ["rimscreen.listener", str(listener.fileno())]
+    return [Child("DICOM", arguments, listener) for _ in range(processes)]
 
 
 def workers(programme: Programme, processes: int | None, at_most: int | None = None) -> Child:

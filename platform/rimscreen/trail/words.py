@@ -4,6 +4,7 @@ from rimscreen.audit.tables import EventKind
 
 ACTORS = {
     "command_line": "The server's command line",
+    "dicom": "The DICOM listener",
     "sweeper": "Rimscreen",
     "visitor": "A visitor",
     "worker": "An analysis worker",

@@ -22,7 +22,8 @@ from rimscreen_models.results import Eye
 class BatchView(BaseModel):
     id: int
     site: str
-    uploader: str
+    uploader: str = Field(description="A user's name, or a source's.")
+    source_id: int | None
     created_at: datetime
     closed: bool
     cancelled: bool
@@ -105,7 +106,8 @@ def present_batches(db: Session, batches: Sequence[Batch]) -> list[BatchView]:
         BatchView(
             id=batch.id,
             site=batch.site.name,
-            uploader=batch.uploader.name,
+            uploader=sender.name if (sender := batch.source or batch.uploader) else "",
+            source_id=batch.source_id,
             created_at=batch.created_at,
             closed=batch.closed_at is not None,
             cancelled=batch.cancelled,

@@ -34,6 +34,10 @@ import rimscreen.web.review.api
 import rimscreen.web.review.oversight_api
 import rimscreen.web.review.oversight_pages
 import rimscreen.web.review.pages
+import rimscreen.web.sources.api
+import rimscreen.web.sources.dicomweb_api
+import rimscreen.web.sources.folder_api
+import rimscreen.web.sources.pages
 import rimscreen.web.studies.api
 import rimscreen.web.studies.pages
 
@@ -54,6 +58,8 @@ PAGES = [
     rimscreen.web.rescores.pages.blueprint,
     rimscreen.web.review.oversight_pages.blueprint,
     rimscreen.web.review.pages.blueprint,
+    rimscreen.web.sources.dicomweb_api.blueprint,
+    rimscreen.web.sources.pages.blueprint,
     rimscreen.web.studies.pages.blueprint,
 ]
 API = [
@@ -75,5 +81,7 @@ API = [
     rimscreen.web.rescores.api.blueprint,
     rimscreen.web.review.api.blueprint,
     rimscreen.web.review.oversight_api.blueprint,
+    rimscreen.web.sources.api.blueprint,
+    rimscreen.web.sources.folder_api.blueprint,
     rimscreen.web.studies.api.blueprint,
 ]

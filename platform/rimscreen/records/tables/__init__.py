@@ -13,6 +13,7 @@ from rimscreen.records.tables import (
     models,
     patients,
     routine,
+    sources,
     studies,
 )
 
@@ -28,5 +29,6 @@ __all__ = [
     "models",
     "patients",
     "routine",
+    "sources",
     "studies",
 ]

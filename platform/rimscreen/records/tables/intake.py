@@ -7,6 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import Table, now
 from rimscreen.records.tables.patients import NamesPatient
+from rimscreen.records.tables.sources import Source
 from rimscreen.records.tables.studies import Photograph, Purpose
 from rimscreen_models.results import Eye
 
@@ -19,9 +20,11 @@ LineKind = Literal["file", "archive", "manifest"]
 
 class Batch(NamesPatient, Table):
     __tablename__ = "batches"
+    __table_args__ = (Index(None, "source_id", "id"),)
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
-    uploader_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    uploader_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))  # none for the DICOM listener
+    source_id: Mapped[int | None] = mapped_column(ForeignKey("sources.id"))
     purpose: Mapped[Purpose] = mapped_column(default="screening", server_default="screening")
     # What the uploader said of every file in it, with the patient's id.
     visit_date: Mapped[date | None]
@@ -37,7 +40,8 @@ class Batch(NamesPatient, Table):
     released_to: Mapped[int | None] = mapped_column(index=True)
 
     site: Mapped[Site] = relationship()
-    uploader: Mapped[User] = relationship()
+    uploader: Mapped[User | None] = relationship()
+    source: Mapped[Source | None] = relationship()
 
 
 class Line(NamesPatient, Table):

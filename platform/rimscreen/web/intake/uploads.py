@@ -14,6 +14,10 @@ from rimscreen_models.limits import MAX_BYTES
 
 def expect_body() -> int | None:
     """For an upload whose body is still arriving: keeps its batch open, and gives the most it may bring."""
+    if request.endpoint == "dicomweb.store":
+        return MAX_ARCHIVE_BYTES
+    if request.endpoint == "folder_api.send_file":
+        return MAX_BYTES
     if request.endpoint not in ("intake_api.send_file", "intake_api.send_manifest", "intake_api.send_parcel"):
         return None
     batch = queries.get_batch(current.reader(), current.user(), (request.view_args or {})["batch_id"])
