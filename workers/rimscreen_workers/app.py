@@ -7,6 +7,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -20,9 +21,11 @@ from rimscreen.core.programme import Programme
 from rimscreen.core.settings import load_settings
 from rimscreen.operations import heartbeats
 from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
+from rimscreen.records.tables.comparisons import ComparisonJob
 from rimscreen.reports import exports
 from rimscreen.reports.tables import ExportJob
 from rimscreen_workers.analyse import SIZES, Worker
+from rimscreen_workers.compare import compare_visits
 from rimscreen_workers.fitness import Unfit, load_analyser
 from rimscreen_workers.held import make_pictures
 
@@ -84,6 +87,11 @@ def _analyse() -> None:
             os._exit(1)  # the pool forks another, and its other processes keep their jobs
 
 
+def _compare() -> None:
+    with suppress(Unfit):  # which the next analysis reports
+        compare_visits(_programme(), _worker().analyser)
+
+
 def serve(kind: type[jobs.Job], work: Callable[[], None]) -> None:
     """Adds the task that a message about that kind of job starts."""
 
@@ -114,4 +122,5 @@ def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[...,
 signals.worker_shutting_down.connect(_tell_the_pool)
 serve(AnalysisJob, _analyse)
 serve(PictureJob, lambda: make_pictures(_programme()))
+serve(ComparisonJob, _compare)
 serve(ExportJob, lambda: exports.work(_programme()))

@@ -88,6 +88,7 @@ EventKind = Literal[
     "examination_moved",
     "examination_recorded",
     "eye_reported_absent",
+    "mismatch_found",
     "mistake_reported",
     "mistake_settled",
     "patient_added",
@@ -98,6 +99,7 @@ EventKind = Literal[
     "patients_parted",
     "photograph_moved",
     "registers_joined",
+    "visits_compared",
     # review
     "corrections_exported",
     "eye_changed",

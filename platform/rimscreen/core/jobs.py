@@ -92,9 +92,13 @@ def any_due(db: Session, *kinds: type[Job]) -> bool:
     return bool(db.scalar(sa.select(sa.exists().where(_due(*kinds)))))
 
 
+def is_spare_time(db: Session) -> bool:
+    return not any_due(db, *(one for one in _kinds() if not one.in_spare_time))
+
+
 def claim(db: Session, kind: type[Job], at_most: int, *which: Where) -> list[Lease]:
     """Leases the next few jobs under one token. A suspect is leased alone."""
-    if kind.in_spare_time and any_due(db, *(one for one in _kinds() if not one.in_spare_time)):
+    if kind.in_spare_time and not is_spare_time(db):
         return []
     turns = sa.select(Job.id, Job.suspect).where(_due(kind), *which).order_by(Job.bulk, Job.id)
     rows = db.execute(turns.limit(at_most).with_for_update(skip_locked=True)).all()

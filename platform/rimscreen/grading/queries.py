@@ -8,11 +8,10 @@ from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import lock
 from rimscreen.core.problems import NotFound
 from rimscreen.grading.eligibility import Staff, waiting
+from rimscreen.records.comparisons import earlier_than
 from rimscreen.records.studies import studies_of, visible_studies
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.studies import Study
-
-EARLIER_VISITS = 5
 
 
 def lock_study(db: Session, user: User, study_id: int) -> Study:
@@ -28,7 +27,7 @@ def earlier_visits(db: Session, user: User, study: Study) -> Sequence[Study]:
     earlier = studies_of(user, elsewhere=True).where(
         Study.patient_id == study.patient_id, Study.visit_date < study.visit_date
     )
-    return db.scalars(earlier.order_by(Study.visit_date.desc()).limit(EARLIER_VISITS)).all()
+    return earlier_than(study, db.scalars(earlier))
 
 
 def open_flags(user: User) -> sa.Select[Flag, str]:

@@ -13,7 +13,7 @@ from rimscreen.core.database import lock, now
 from rimscreen.core.jobs import UNFINISHED
 from rimscreen.grading import referrals
 from rimscreen.grading.rounds import end_waiting, start_rounds
-from rimscreen.pathway import carrying, retakes
+from rimscreen.pathway import carrying, comparing, retakes
 from rimscreen.records import letters
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
@@ -125,6 +125,7 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
     }:
         start_rounds(db, actor, due)
     _follow_ungradable(db, actor, studies)
+    comparing.queue(db, studies)
 
 
 def _follow_ungradable(db: Session, actor: Actor, studies: Sequence[Study]) -> None:

@@ -45,6 +45,7 @@ WIPED: dict[str, tuple[str, ...]] = {
 
 # Whole rows or values that go in another way.
 DELETED: dict[str, tuple[str, ...]] = {
+    "alignments": ("overlay",),
     "column_answers": ("columns",),  # if a manifest had no headings, and their row was taken for them
     "deliveries": ("objects",),
     "disposals": ("sha256",),  # minutes after its object
@@ -52,6 +53,7 @@ DELETED: dict[str, tuple[str, ...]] = {
     "examinations": ("right_acuity", "left_acuity", "note"),
     "publications": ("uuid", "identifier", "issuer", "name", "name_components", "content"),
     "recall_notes": ("note",),
+    "retracings": ("model", "outlines"),
     "submissions": ("answer",),
 }
 
@@ -67,6 +69,7 @@ KEPT: dict[str, tuple[str, ...]] = {
     "gradings": ("analysis_ids",),
     "jobs": ("kind",),
     "manifest_rows": ("camera",),
+    "mismatches": ("photograph_ids",),
     "photographs": ("camera", "refusal"),
     "reviews": ("impression",),
     "rounds": ("placement_ids",),

@@ -16,10 +16,10 @@ from rimscreen.reports.shapes import (
     Shape,
     box,
 )
-from rimscreen.views.charts import QUADRANTS, CloseUp, Unrolled
+from rimscreen.views.charts import QUADRANTS, CloseUp, Unrolled, rim
 from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point, Range
 
-DISC, CUP, THIN = "#4df0ff", "#1636d8", "#8f0d12"
+DISC, CUP, THIN, RIM = "#4df0ff", "#1636d8", "#8f0d12", "#e39a5c"
 ACROSS, DOWN = 300, 270  # a photograph's frame
 
 
@@ -70,11 +70,12 @@ def profile(assessment: Assessment, healthy: Range | None) -> dict[str, Any]:
                 x, 116, name, "start" if direction == 0 else "end" if direction == 360 else "middle", size=8.5
             )
         )
+    shapes.append(Polyline(rim(plot, cdr), fill=RIM, opacity=0.45))
     if healthy:
         shapes.append(Polyline(plot.band(healthy), fill=GOOD, opacity=0.2))
     shapes.append(Polyline(plot.line(cdr), INK, 1.4))
     shapes += [
-        Dot(plot.x(direction), plot.y(value), 2.4, BAD)
+        Dot(plot.x(direction), plot.y(1 - value), 2.4, BAD)
         for direction, value in zip(DIRECTIONS, cdr, strict=True)
         if direction in assessment.thin_directions
     ]

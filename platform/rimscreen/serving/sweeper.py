@@ -16,7 +16,7 @@ from rimscreen.grading import closing, leases
 from rimscreen.intake import held_pictures, tags
 from rimscreen.intake.batches import sweep_batches
 from rimscreen.operations import clock
-from rimscreen.pathway import analysis_jobs
+from rimscreen.pathway import analysis_jobs, comparing
 from rimscreen.records import publishing
 from rimscreen.records.models import keep_version
 from rimscreen.reports import exports
@@ -39,6 +39,7 @@ def steps() -> list[SweepStep]:
         exports.sweep,
         lambda programme: publishing.sweep(programme.database),
         held_pictures.sweep,
+        comparing.sweep,
         lambda programme: sweep_batches(programme.database),
         lambda programme: analysis_jobs.release_overdue(programme.database),
         lambda programme: programme.broker.tidy(),

@@ -24,6 +24,7 @@ from rimscreen.settling.publications import forget_publications
 from rimscreen.settling.wiping import (
     NO_NAME,
     wipe,
+    wipe_comparisons,
     wipe_grading_notes,
     wipe_letters,
     wipe_lines,
@@ -80,6 +81,7 @@ def _erase(db: Session, user: User, patient: Patient) -> None:
     wipe_letters(db, [one.id for one in found.patients], found.study_ids)
     db.execute(sa.update(Study).where(theirs, Study.state != "empty").values(state="erased"))
     wipe_photographs(db, photographs)
+    wipe_comparisons(db, [one.id for one in found.patients])
     digests |= wipe_lines(db, found.line_ids, "The patient that it named was erased.")
     wipe_rows(db, found.row_ids)
     _wipe_batches(db, found)

@@ -10,6 +10,7 @@ from rimscreen.grading.rounds import end_waiting
 from rimscreen.records.personal import WIPED
 from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
 from rimscreen.records.tables.changes import Change, Mistake
+from rimscreen.records.tables.comparisons import Alignment, ComparisonJob, Mismatch, Retracing
 from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Correction, Draft, Flag, Grade, Review
@@ -29,11 +30,19 @@ def wipe(db: Session, table: type[Table], which: sa.ColumnElement[bool], **value
 def wipe_photographs(db: Session, photographs: Sequence[Photograph]) -> None:
     ids = [photograph.id for photograph in photographs]
     wipe(db, AnalysisJob, AnalysisJob.photograph_id.in_(ids), state="done")
+    db.execute(sa.delete(Alignment).where(Alignment.photograph_id.in_(ids) | Alignment.earlier_id.in_(ids)))
+    db.execute(sa.delete(Retracing).where(Retracing.photograph_id.in_(ids)))
     wipe(db, Correction, Correction.photograph_id.in_(ids))
     settled_at = sa.func.coalesce(Mistake.settled_at, sa.literal(now(), Mistake.settled_at.type))
     wipe(db, Mistake, Mistake.photograph_id.in_(ids), settled_at=settled_at)
     for one in ids:
         wipe(db, Photograph, Photograph.id == one, sha256=f"erased-{one}", erased=True, tags_unread=False)
+
+
+def wipe_comparisons(db: Session, patient_ids: Collection[int]) -> None:
+    db.execute(sa.delete(ComparisonJob).where(ComparisonJob.compared_id.in_(patient_ids)))
+    standing = Mismatch.patient_id.in_(patient_ids) & Mismatch.ended_at.is_(None)
+    db.execute(sa.update(Mismatch).where(standing).values(ended_at=now()))
 
 
 def wipe_grading_notes(db: Session, study_ids: Collection[int]) -> None:

@@ -28,6 +28,7 @@ ACTIONS: dict[EventKind, str] = {
     "look_back_stopped": "Look-back stopped",
     "look_back_viewed": "Look-back's changes viewed",
     "opt_out_set": "Research opt-out changed",
+    "mismatch_found": "Photographs matched no earlier visit",
     "protocol_changed": "Grading settings changed",
     "record_downloaded": "Patient's whole record downloaded",
     "review_viewed": "Study viewed for grading",
@@ -38,6 +39,7 @@ ACTIONS: dict[EventKind, str] = {
     "trail_exported": "Audit trail exported",
     "trail_searched": "Audit trail searched",
     "user_invited": "Password link made",
+    "visits_compared": "Comparison with earlier visits viewed",
     "wording_changed": "Letters' wording changed",
     "zone_set": "Time zone set",
 }

@@ -11,6 +11,7 @@ from rimscreen_models.results import DIRECTIONS, Eye, Outlines, Point, Profile, 
 
 STEP = DIRECTIONS[1]
 NOTABLE_ASYMMETRY = 0.2  # of vCDR
+WIDEST_CHANGE = 0.25  # of the rim, that a chart has room for
 QUADRANTS = {0: "Temporal", 90: "Superior", 180: "Nasal", 270: "Inferior"}
 SECTORS = (
     "temporal",
@@ -84,7 +85,7 @@ def towards(centre: Point, direction: float, distance: float, eye: Eye) -> Point
 
 @dataclass(frozen=True)
 class Unrolled:
-    """The profile as a line from temporal round to temporal, with CDR 0 at the bottom and 1 at the top."""
+    """The rim from temporal round to temporal. It stands on the disc's edge, so a thinner rim is lower."""
 
     left: float
     top: float
@@ -94,11 +95,14 @@ class Unrolled:
     def x(self, direction: float) -> float:
         return round(self.left + self.width * min(max(direction / 360, 0), 1), 1)
 
-    def y(self, cdr: float) -> float:
-        return round(self.top + self.height * (1 - min(max(cdr, 0), 1)), 1)
+    def y(self, value: float) -> float:
+        return round(self.top + self.height * (1 - min(max(value, 0), 1)), 1)
+
+    def curve(self, values: Sequence[float]) -> list[Point]:
+        return [(self.x(STEP * index), self.y(value)) for index, value in enumerate([*values, values[0]])]
 
     def line(self, cdr: Sequence[float]) -> list[Point]:
-        return [(self.x(STEP * index), self.y(value)) for index, value in enumerate([*cdr, cdr[0]])]
+        return self.curve([1 - value for value in cdr])
 
     def band(self, group: Range | None) -> list[Point]:
         return self.line(group.high) + self.line(group.low)[::-1] if group else []
@@ -108,6 +112,13 @@ class Unrolled:
         drawn = [*directions, 360] if 0 in directions else directions
         edges = [(self.x(direction - STEP / 2), self.x(direction + STEP / 2)) for direction in drawn]
         return [(left, round(right - left, 1)) for left, right in edges]
+
+
+class RimChange(Unrolled):
+    """No change is half way up."""
+
+    def y(self, value: float) -> float:
+        return super().y(0.5 + value / (2 * WIDEST_CHANGE))
 
 
 @dataclass(frozen=True)
@@ -128,6 +139,19 @@ class Polar:
 
     def wedge(self, direction: int) -> list[Point]:
         return [(0, 0), *(self.at(direction + STEP * part, 1) for part in (-0.5, 0, 0.5))]
+
+
+def rim(plot: Unrolled | Polar, cdr: Sequence[float]) -> list[Point]:
+    """What lies between the cup and the disc's edge."""
+    return plot.line(cdr) + plot.line([1] * len(cdr))[::-1]
+
+
+def reading(direction: int, cdr: Sequence[float], healthy: Range | None) -> str:
+    index = DIRECTIONS.index(direction)
+    said = f"{direction}° {sector(direction)}: rim {1 - cdr[index]:.2f}"
+    if healthy:
+        said += f", healthy {max(1 - healthy.high[index], 0):.2f} to {min(1 - healthy.low[index], 1):.2f}"
+    return said
 
 
 class CloseUp:

@@ -71,15 +71,13 @@ PROTOCOLS: dict[ProtocolName, tuple[str, str]] = {
 }
 
 
-def suggestion(assessment: Assessment) -> tuple[str, str]:
-    """A badge's tone and words. Some models have no bands."""
-    if assessment.band:
-        return {"low": "good", "borderline": "warn", "high": "bad"}[assessment.band], BAND_NAMES[
-            assessment.band
-        ]
-    return (
-        ("bad", "Suggests referral") if assessment.suggestion == "refer" else ("good", "Suggests no referral")
-    )
+def suggestion(assessment: Assessment) -> tuple[str, str, str]:
+    """A badge's tone, its word, and what that means. Some models have no bands. Only `high` is red."""
+    if band := assessment.band:
+        return {"low": "neutral", "borderline": "warn", "high": "bad"}[band], band, BAND_NAMES[band]
+    if assessment.suggestion == "refer":
+        return "warn", "refer", "Suggests referral"
+    return "neutral", "no refer", "Suggests no referral"
 
 
 def corrected(outlines: object, turned: bool) -> str:

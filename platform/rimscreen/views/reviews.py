@@ -1,6 +1,5 @@
 """A review, as its grader sees it."""
 
-import math
 from datetime import date, datetime
 from typing import Literal
 
@@ -14,14 +13,14 @@ from rimscreen.core.programme import Programme
 from rimscreen.grading import leases, queries
 from rimscreen.records.studies import get_study
 from rimscreen.records.tables.grading import Review, Verdict
-from rimscreen.records.tables.studies import Outcome, Photograph, Study
+from rimscreen.records.tables.studies import Outcome, Study
+from rimscreen.views.comparisons import Comparisons, close_up_of, present_comparisons
 from rimscreen.views.histories import history_of
 from rimscreen.views.photographs import PhotographView
 from rimscreen.views.shown import note_view, showing
 from rimscreen.views.studies import StudyView, present_study
-from rimscreen_models.results import Eye, Profile, Reading
+from rimscreen_models.results import Eye, Profile
 
-CLOSE_UP_DISCS = 1.9  # wide enough to show haemorrhages and nerve fibres next to the disc
 MOST_COUNTED = 1000
 
 
@@ -42,6 +41,7 @@ class EarlierVisit(BaseModel):
     photographs: dict[Eye, PhotographView] = Field(description="The one that stands for each eye.")
     outcome: Outcome | None = None
     profiles: dict[Eye, Profile] = Field(default_factory=dict)
+    models: dict[Eye, str | None] = Field(default_factory=dict, description="Whose each profile is.")
 
 
 class ReviewView(ReviewLease):
@@ -49,6 +49,7 @@ class ReviewView(ReviewLease):
     impression: dict[Eye, Verdict] | None
     study: StudyView
     earlier: list[EarlierVisit] = Field(description="The patient's earlier visits, the latest first.")
+    compared: Comparisons
     close_ups: dict[int, tuple[int, int, int]] = Field(
         description="For each photograph with a disc, the x, y and side of a square centred on it."
     )
@@ -90,13 +91,15 @@ def _present_review(db: Session, user: User, review_id: int) -> ReviewView:
     study = get_study(db, user, review.study_id)
     earlier = queries.earlier_visits(db, user, study)
     photographs = [placement.photograph for one in (study, *earlier) for placement in one.placements]
+    view = present_study(user, study, "graded")
     return ReviewView(
         **present_lease(review).model_dump(),
         masked=not review.unmasked,
         impression=review.impression,
-        study=present_study(user, study, "graded"),
+        study=view,
+        compared=present_comparisons(user, study, view, earlier, "graded"),
         earlier=[_earlier_visit(user, one, review.unmasked) for one in earlier],
-        close_ups={one.id: square for one in photographs if (square := _close_up(one))},
+        close_ups={one.id: square for one in photographs if (square := close_up_of(one))},
     )
 
 
@@ -119,22 +122,13 @@ def _earlier_visit(user: User, study: Study, unmasked: bool) -> EarlierVisit:
     visit = EarlierVisit(study_id=study.id, visit_date=study.visit_date, photographs={})
     for eye, views in view.decided.items():
         # A visit that still waits for its grades may come to this grader, so its profile stays masked.
-        standing = result.of_eye(eye) if view.final else None
+        standing = result.of_eye(eye) if view.final or study.purpose == "history" else None
         if shown := next((one for one in views if not standing or one.id == standing.photograph.id), None):
             figures = standing.assessment if standing else shown.figures
             if unmasked and figures:
                 visit.profiles[eye] = figures.profile
+                visit.models[eye] = standing.analysis.model if standing and standing.analysis else shown.model
             bare: dict[str, object] = {"outlines": None, "assessment": None, "corrections": [], "later": None}
             visit.photographs[eye] = shown.model_copy(update=bare)
     visit.outcome = view.outcome if unmasked else None
     return visit
-
-
-def _close_up(photograph: Photograph) -> tuple[int, int, int] | None:
-    """Where the disc is, which tells nothing of its cup."""
-    disc = Reading.model_validate(photograph.analyses[-1].reading).disc if photograph.analyses else None
-    if disc is None:
-        return None
-    xs, ys = zip(*disc.outlines.disc, strict=True)
-    side = math.ceil(CLOSE_UP_DISCS * max(max(xs) - min(xs), max(ys) - min(ys)))
-    return round((min(xs) + max(xs)) / 2), round((min(ys) + max(ys)) / 2), side

@@ -4,6 +4,7 @@ import rimscreen.records.erased  # noqa: F401  # it guards every write to them
 from rimscreen.records.tables import (
     analyses,
     changes,
+    comparisons,
     decisions,
     examinations,
     follow_up,
@@ -20,6 +21,7 @@ from rimscreen.records.tables import (
 __all__ = [
     "analyses",
     "changes",
+    "comparisons",
     "decisions",
     "examinations",
     "follow_up",

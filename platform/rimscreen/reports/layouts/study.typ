@@ -58,8 +58,8 @@
   for note in data.notes { block(below: 2pt, note) }
   block(above: 5pt, text(7pt, quiet)[
     Outlines: the disc is solid, the cup dashed, and a red arc marks a thin rim. T, S, N and I are temporal,
-    superior, nasal and inferior. The rim profile is the cup-to-disc ratio in each direction, so higher is a
-    thinner rim; its green band holds 90% of healthy eyes. This is a screening result from photographs alone,
+    superior, nasal and inferior. The rim profile is the rim's width in each direction, as a share of the way
+    from the cup's centre to the disc's edge; its green band holds 90% of healthy eyes. This is a screening result from photographs alone,
     and not a diagnosis.
   ])
 }

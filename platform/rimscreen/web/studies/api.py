@@ -2,6 +2,7 @@ from apiflask import APIBlueprint
 
 from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.records.search import StudyFilters, StudySearch
+from rimscreen.views.comparisons import Comparisons, view_comparisons
 from rimscreen.views.studies import StudyView
 from rimscreen.views.visits import StudyList, StudyProgress, view_progress, view_studies, view_study
 from rimscreen.web import current
@@ -34,6 +35,14 @@ def search_studies(search: StudySearch) -> StudyList:
 def get_study(study_id: int) -> StudyView:
     """Get a study, with the photographs of each eye."""
     return view_study(current.programme(), current.user(), study_id)
+
+
+@blueprint.get("/studies/<id:study_id>/comparisons")
+@blueprint.output(Comparisons)
+@requires(may_read_studies)
+def get_comparisons(study_id: int) -> Comparisons:
+    """Get how each photograph lies over the patient's earlier ones, and how its disc has changed."""
+    return view_comparisons(current.programme(), current.user(), study_id)
 
 
 @blueprint.get("/studies/<id:study_id>/progress")

@@ -6,6 +6,7 @@ from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.accounts.queries import sites_of
 from rimscreen.core.keys import PictureSize
 from rimscreen.records.search import StudySearch, conditions
+from rimscreen.views.comparisons import view_comparisons
 from rimscreen.views.headlines import headline_of
 from rimscreen.views.pictures import view_picture
 from rimscreen.views.visits import view_studies, view_study
@@ -37,9 +38,8 @@ def index() -> str:
 @blueprint.get("/studies/<id:study_id>")
 @requires(may_read_studies)
 def show(study_id: int) -> str:
-    return render_template(
-        "studies/study.html", study=view_study(current.programme(), current.user(), study_id)
-    )
+    asked = current.programme(), current.user(), study_id
+    return render_template("studies/study.html", study=view_study(*asked), compared=view_comparisons(*asked))
 
 
 @blueprint.get("/photographs/<id:photograph_id>/<any(view, full, thumbnail):size>.jpg")

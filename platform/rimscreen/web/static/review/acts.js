@@ -1,5 +1,6 @@
 // What each key and button does. An act that cannot be done returns the reason.
 import { pause } from "../api.js";
+import { compare, compareFurtherBack } from "./compare.js";
 import { NAMES } from "./entries.js";
 import { ask, choices, enter, say, state } from "./machine.js";
 import { cutOff } from "./outbox.js";
@@ -160,6 +161,13 @@ function nextVisit() {
   for (const side of current.sides) side.nextVisit();
 }
 
+function workings() {
+  const folds = [...current.form.querySelectorAll(".workings")];
+  if (!folds.length) return current.masked ? "The model's answer comes after your impression." : "The model has no score for this study.";
+  const open = !folds.some((fold) => fold.open);
+  for (const fold of folds) fold.open = open;
+}
+
 const onShot = (act) => (event) => (current.active.shot ? act(current.active.shot, event) : "That eye has no photograph.");
 const onPane = (act) => onShot((shot, event) => (shot.pane ? act(shot.pane, event) : "The photograph is not shown yet."));
 const onTodays = (act) => onShot((shot, event) => (shot.earlier ? "An earlier visit cannot be changed." : act(shot, event)));
@@ -206,6 +214,9 @@ export const ACTS = {
   reset: () => [resetLight(), current.resetView()],
   photograph: nextPhotograph,
   visit: nextVisit,
+  compare,
+  compareFurtherBack,
+  workings,
   pointBack: onOutlines((shot) => shot.step(-1)),
   pointOn: onOutlines((shot) => shot.step(1)),
 

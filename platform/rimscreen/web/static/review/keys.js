@@ -34,6 +34,9 @@ const GRADING = {
   z: "reset",
   p: "photograph",
   v: "visit",
+  h: "compare",
+  H: "compareFurtherBack",
+  m: "workings",
   j: "pointBack",
   k: "pointOn",
 

@@ -46,7 +46,7 @@ station.addEventListener("click", (event) => {
   // The first click of two may have put another control, or another study, under the pointer.
   if (detail > 1 && !target.closest(".tools, .tabs, .findings")) return event.preventDefault();
   // After a click with the mouse, Enter must confirm, and not press that button again.
-  if (detail && target.closest("button, [type=radio], [type=checkbox]")) document.activeElement.blur();
+  if (detail && target.closest("button, summary, [type=radio], [type=checkbox]")) document.activeElement.blur();
   const { act, choice } = target.closest("[data-act], [data-choice]")?.dataset ?? {};
   if (choice) perform(choices[choice][1], event);
   else if (Object.values(STATES[state].keys).includes(act)) perform(ACTS[act], event);
