@@ -36,3 +36,9 @@ def upgrade() -> None:
             ORDER BY id DESC LIMIT 1
         ) WHERE state = 'attended'"""
     )
+    # An urgent referral is chased after 14 days, where it had the routine 90.
+    sooner = {
+        "sqlite": "date(substr(due_at, 1, 10), '-76 days') || substr(due_at, 11)",
+        "postgresql": "due_at - interval '76 days'",
+    }[op.get_bind().dialect.name]
+    op.execute(f"UPDATE follow_ups SET due_at = {sooner} WHERE track = 'referral' AND priority = 'urgent'")

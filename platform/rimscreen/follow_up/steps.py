@@ -11,15 +11,24 @@ from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import User
 from rimscreen.core import formats, zone
 from rimscreen.core.database import lock, now
-from rimscreen.core.entry import MAX_TEXT, Entry
+from rimscreen.core.entry import MAX_TEXT
 from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.core.stale import Facts, require_unchanged
+from rimscreen.follow_up.diagnosing import NewDiagnoses
 from rimscreen.grading import referrals
-from rimscreen.records import follow_ups
-from rimscreen.records.tables.follow_up import Closure, FollowUp, FollowUpState, Step, Track
+from rimscreen.records import diagnoses, follow_ups
+from rimscreen.records.tables.follow_up import (
+    ATTEND_WITHIN,
+    Closure,
+    FollowUp,
+    FollowUpState,
+    FollowUpStep,
+    Step,
+    Track,
+)
 from rimscreen.records.tables.studies import Study
 
-ATTEND_WITHIN, PHOTOGRAPHS_WITHIN = timedelta(days=90), timedelta(days=7)
+PHOTOGRAPHS_WITHIN = timedelta(days=7)
 FURTHEST_BOOKING = timedelta(days=366)
 NEXT_STEPS: dict[tuple[Track, FollowUpState], tuple[Step, ...]] = {
     ("referral", "open"): ("sent", "attended", "closed"),
@@ -32,7 +41,9 @@ NEXT_STEPS: dict[tuple[Track, FollowUpState], tuple[Step, ...]] = {
 }
 
 
-class NewStep(Entry):
+class NewStep(NewDiagnoses):
+    """The diagnoses go only with `attended`."""
+
     step: Step = Field(
         description="`reopened` takes the last step back. `told` is for one that was withdrawn."
     )
@@ -81,6 +92,8 @@ def take_step(
     if (track, new.step) not in next_steps(follow_up, bool(withdrawn)):
         state = f"Its {follow_up.track} is {follow_up.state}" if follow_up else "It has no referral or recall"
         raise Conflict(f"This study's {track} cannot be marked as {new.step}. {state}.")
+    if new.step != "attended" and (new.right or new.left):
+        raise Problem("A diagnosis goes only with the step `attended`.")
     day, note = _checked_day(found[0], new), new.note or None
     if new.step in ("told", "sent"):  # a new referral tells the eye clinic to expect the patient after all
         for one in withdrawn:
@@ -90,26 +103,43 @@ def take_step(
         return
     if follow_up.track != track:
         follow_up = referrals.refer(db, user, found[0], "ungradable")
+    if new.step == "attended":
+        check_attendance(found[0], follow_up, day)
+    elif follow_up.state == "attended":
+        _take_back_diagnoses(db, user, follow_up)
     _advance(follow_up, new, day)
     follow_ups.add_step(
         db, user, follow_up, new.step, day, new.reason if new.step == "closed" else None, note
     )
+    for eye, condition in new.given().items():
+        if condition:
+            diagnoses.diagnose(db, user, follow_up, eye, condition)
+
+
+def check_attendance(study: Study, referral: FollowUp, day: date) -> None:
+    _checked_day(study, NewStep(step="attended", day=day))
+    if referral.sent_on and day < referral.sent_on:
+        raise Problem(f"The referral was sent on {formats.day(referral.sent_on)}, after that day.")
+
+
+def _take_back_diagnoses(db: Session, user: User, referral: FollowUp) -> None:
+    """They go with an attendance that was a mistake."""
+    attended = sa.select(sa.func.max(FollowUpStep.created_at))
+    at = db.scalar(attended.where(FollowUpStep.follow_up_id == referral.id, FollowUpStep.step == "attended"))
+    diagnoses.take_back(db, user, referral.study_id, at or referral.created_at)
 
 
 def _advance(follow_up: FollowUp, new: NewStep, day: date) -> None:
-    end_of_day = zone.end_of(day)
     match new.step:
         case "sent":
-            follow_up.state, follow_up.sent_on, follow_up.due_at = "sent", day, end_of_day + ATTEND_WITHIN
-            follow_up.since = min(end_of_day, now())
+            follow_up.state, follow_up.sent_on, follow_up.since = "sent", day, min(zone.end_of(day), now())
+            follow_up.due_at = zone.end_of(day + ATTEND_WITHIN[follow_up.priority])
             follow_up.destination = new.destination or follow_up.destination
         case "booked":
             follow_up.state, follow_up.booked_for = "booked", day
-            follow_up.since, follow_up.due_at = now(), end_of_day + PHOTOGRAPHS_WITHIN
+            follow_up.since, follow_up.due_at = now(), zone.end_of(day + PHOTOGRAPHS_WITHIN)
         case "attended":
-            if follow_up.sent_on and day < follow_up.sent_on:
-                raise Problem(f"The referral was sent on {formats.day(follow_up.sent_on)}, after that day.")
-            follow_up.state = "attended"
+            follow_up.state, follow_up.attended_on = "attended", day
         case "closed":
             if not (new.reason and (new.reason != "other" or new.note)):
                 raise Problem("Give the reason for closing it, and a note if that is `other`.")
@@ -118,7 +148,7 @@ def _advance(follow_up: FollowUp, new: NewStep, day: date) -> None:
             if follow_up.state == "sent":
                 follow_up.sent_on, follow_up.due_at = None, None
             follow_up.state = "sent" if follow_up.sent_on and follow_up.due_at else "open"
-            follow_up.booked_for = None
+            follow_up.booked_for = follow_up.attended_on = None
 
 
 def _checked_day(study: Study, new: NewStep) -> date:

@@ -14,11 +14,10 @@ from rimscreen.core.clock import Horizon, is_passed, pull_back
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.jobs import Job
 from rimscreen.core.programme import Programme
-from rimscreen.follow_up.steps import ATTEND_WITHIN
 from rimscreen.grading import leases
 from rimscreen.operations.tables import WorkerPool
 from rimscreen.records.tables.changes import Disposal
-from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.follow_up import ATTEND_WITHIN, FollowUp
 from rimscreen.records.tables.grading import Grading, Review
 from rimscreen.records.tables.intake import Batch
 from rimscreen.settling.disposal import GRACE
@@ -37,7 +36,7 @@ def _horizons() -> Iterator[Horizon]:
     waiting = FollowUp.state.in_(["open", "booked", "sent", "to_tell"])
     yield Horizon(FollowUp.since, rows=waiting)
     # From the end of the day on which it was sent, which may be tomorrow somewhere.
-    yield Horizon(FollowUp.due_at, ATTEND_WITHIN + timedelta(days=2), FollowUp.state == "sent")
+    yield Horizon(FollowUp.due_at, ATTEND_WITHIN["routine"] + timedelta(days=3), FollowUp.state == "sent")
     for kind, lifetime in LIFETIMES.items():
         yield Horizon(Token.expires_at, lifetime, Token.kind == kind)
     yield Horizon(LoginAttempt.created_at)

@@ -23,7 +23,8 @@ def carry(db: Session, actor: Actor, moves: Moves, *, merged: bool) -> None:
     crossing = [move for move in moves.photographs if move.from_study_id not in (None, move.to_study_id)]
     for study_id in {one for move in crossing for one in (move.from_study_id, move.to_study_id) if one}:
         if (found := follow_ups.current(db, study_id)) and found.track == "referral":
-            moves.referrals.append(Referral.model_validate(found))
+            moves.referrals.append(was := Referral.model_validate(found))
+            was.reasons = list(standing_reasons(db, db.get_one(Study, study_id)))
     for move in crossing:
         source, target = (db.get_one(Study, one) for one in (move.from_study_id, move.to_study_id))
         emptied, referral = not _photographs_in(db, source), follow_ups.current(db, source.id)
@@ -32,6 +33,8 @@ def carry(db: Session, actor: Actor, moves: Moves, *, merged: bool) -> None:
             same_person = merged or source.patient_id in (None, target.patient_id)
             if referral and _hand_over(db, actor, referral, target, same_person):
                 moves.follow_ups[referral.id] = source.id
+            elif referral and referral.state in ("to_tell", "withdrawn"):
+                moves.withdrawn.append(referral.id)
         if source.outcome == "refer" and (emptied or _may_be_the_cause(db, source, move)):
             own, brought = standing_reasons(db, target), standing_reasons(db, source)
             if not own:

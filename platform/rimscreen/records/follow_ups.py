@@ -33,6 +33,7 @@ def reopen(db: Session, actor: Actor, follow_up: FollowUp) -> None:
     """It must be sent or booked again."""
     if follow_up.state != "open":
         follow_up.state, follow_up.since, follow_up.due_at = "open", now(), None
+        follow_up.attended_on = None
         add_step(db, actor, follow_up, "reopened")
 
 
@@ -49,7 +50,7 @@ def add_step(
     db: Session,
     actor: Actor,
     follow_up: FollowUp,
-    step: Step | Literal["withdrawn", "replaced"],
+    step: Step | Literal["withdrawn", "replaced", "restored"],
     day: date | None = None,
     reason: Closure | None = None,
     note: str | None = None,

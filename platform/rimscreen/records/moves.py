@@ -37,6 +37,8 @@ class Referral(BaseModel, from_attributes=True):
     since: datetime
     sent_on: date | None
     due_at: datetime | None
+    attended_on: date | None = None
+    reasons: list[ReferralReason] = []  # all that its result had
 
 
 class Moves(BaseModel):
@@ -44,6 +46,7 @@ class Moves(BaseModel):
     referred_study_ids: list[int] = []  # those that a referral was carried to
     follow_ups: dict[int, int] = {}  # the study that each referral or recall came from, if it went along
     referrals: list[Referral] = []  # of the studies that photographs left or joined
+    withdrawn: list[int] = []  # those of them that the change ended, as being in the wrong name
     # For a merge: the patient who was kept, and the studies that went to them whole.
     into_patient_id: int | None = None
     study_ids: list[int] = []

@@ -28,6 +28,7 @@ from rimscreen.reports.document import (
 from rimscreen.reports.flow import ENDS, flow_of, flow_section
 from rimscreen.reports.frames import NONE, Array, Frame, days, fetch, pick, places
 from rimscreen.reports.funnels import funnel_chart, funnel_of
+from rimscreen.reports.hospital import hospital_sections
 from rimscreen.reports.readings import PATIENT, dated_studies
 from rimscreen.reports.selection import Selection
 from rimscreen.reports.shapes import ACCENT, BAD, GOOD, NEUTRAL, WARN
@@ -99,6 +100,7 @@ def programme_report(db: Session, selection: Selection) -> tuple[ReportBody, Cou
         }
         periods = charts.Periods.of(studies.frame["day"])
         body.sections += [_rates(studies, periods), _turnaround(studies, periods, sites)]
+        body.sections += hospital_sections(db, selection, studies.decided())
         body.sections.append(_sites(studies, sites, body.findings))
     return body, flow.counts()
 

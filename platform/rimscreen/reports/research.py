@@ -6,12 +6,13 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 from pydantic import BaseModel
 from sqlalchemy.orm import Session, selectinload
 
+from rimscreen.records import diagnoses
 from rimscreen.records.results import Measured, results_of
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import EyeGrade, Grading
@@ -19,13 +20,14 @@ from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen.reports.readings import PATIENT
 from rimscreen.reports.selection import Selection, cameras_at
-from rimscreen_models.results import Assessment
+from rimscreen_models.results import Assessment, Eye
 from rimscreen_models.table import PROFILE_COLUMNS, as_text
 
 MEASUREMENTS = ("vcdr", "hcdr", "cdar", *PROFILE_COLUMNS, "spagen_probability", "rds", "ssgl_vcdr", "risk")
 COLUMNS = (
     *("patient", "visit", "year", "age", "site", "outcome", "decided_by", "second_chance"),
     *("eye", "grade", "findings", "camera", "status", "model", "quality", *MEASUREMENTS, "suggestion"),
+    "diagnosis",
 )
 STUDIES_PER_PART = 1000
 FEWEST_ALIKE = 5  # patients of one age band at one site in one year
@@ -115,6 +117,7 @@ def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> 
     chances: dict[int | None, float | None] = dict(
         db.execute(rounds.where(Grading.id.in_([one.grading_id for one in decisions.values()]))).all()
     )
+    diagnosed = diagnoses.of_studies(db, list(decisions))
     numbers: dict[str | None, str] = {camera: str(number) for number, camera in enumerate(cameras, 1)}
     out = io.StringIO()
     writer = csv.writer(out)
@@ -123,9 +126,9 @@ def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> 
             decided = decision.outcome, decision.basis, chances.get(decision.grading_id)
             # Sorted, since the order of their upload could tell something.
             for eye, *cells in sorted(_cells(one, numbers) for one in results[study_id].photographs):
-                writer.writerow(
-                    [*about, *decided, eye, *grades.get((decision.grade_id, eye), ("", "")), *cells]
-                )
+                graded = grades.get((decision.grade_id, eye), ("", ""))
+                found = diagnosed[study_id].get(cast(Eye, eye))
+                writer.writerow([*about, *decided, eye, *graded, *cells, found])
     return out.getvalue().encode()
 
 

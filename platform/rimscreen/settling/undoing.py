@@ -8,12 +8,12 @@ from rimscreen.accounts.registers import lock_registers
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
 from rimscreen.core.problems import Conflict
-from rimscreen.grading.decisions import decide
+from rimscreen.grading.decisions import decide, standing_reasons
 from rimscreen.grading.rules import Ruling
 from rimscreen.intake.actions import point_repeats_at
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.pathway.placing import note_moves, placement_of, placements_in, refresh
-from rimscreen.records import follow_ups, register
+from rimscreen.records import diagnoses, follow_ups, register
 from rimscreen.records.moves import Moves, Referral
 from rimscreen.records.people import Person, take_back
 from rimscreen.records.tables.changes import Change, Mistake
@@ -67,11 +67,17 @@ def undo(db: Session, user: User, change_id: int) -> None:
     for study in (db.get_one(Study, study_id) for study_id in borrowed):
         if study.outcome == "refer":
             decide(db, user, study, Ruling("lapsed", None))
+    # One that went along may stand in for another, so it can leave only once that is back.
+    for referral in sorted(moves.referrals, key=lambda one: one.id in moves.follow_ups):
+        _bring_back(db, user, change, moves, referral)
     for referral in moves.referrals:
         _restore(db, user, change, referral)
     for study_id in borrowed:
         if (lent := follow_ups.current(db, study_id)) and lent.reason != "ungradable":
             follow_ups.end(db, user, lent, "withdrawn")
+    if change.kind == "merge":  # nobody can tell whose eyes the hospital examined in the other's name
+        for study_id in {*borrowed, *db.scalars(sa.select(Study.id).filter_by(patient_id=change.patient_id))}:
+            diagnoses.take_back(db, user, study_id, change.created_at)
     refresh(db, user, Study.id.in_(mover.touched))
 
 
@@ -107,6 +113,28 @@ def _done_since(db: Session, change: Change, follow_up: FollowUp) -> set[str]:
     return {"booked", "sent", "attended", "closed"}.intersection(steps)
 
 
+def _bring_back(db: Session, user: User, change: Change, moves: Moves, was: Referral) -> None:
+    """One that the change ended goes home with its steps and diagnoses, and stands again if it still can."""
+    own, present = db.get_one(FollowUp, was.id), follow_ups.current(db, was.study_id)
+    untold = own.id in moves.withdrawn and own.state in ("to_tell", "withdrawn")
+    if not (own.state == "replaced" or untold) or _done_since(db, change, own):
+        return
+    own.study_id = was.study_id
+    if present is None or present.track != "referral" or _done_since(db, change, present):
+        return
+    if present.id not in moves.follow_ups and present.created_at < change.created_at:
+        return  # another change brought it
+    follow_ups.end(db, user, present, "replaced")
+    own.state, own.since, own.sent_on, own.due_at = was.state, was.since, was.sent_on, was.due_at
+    own.ended_at, own.attended_on = None, was.attended_on
+    own.priority = "urgent" if present.priority == "urgent" else was.priority
+    follow_ups.add_step(db, user, own, "restored")
+    reasons = standing_reasons(db, db.get_one(Study, was.study_id))
+    own.reason = reasons[0] if reasons else was.reason
+    if set(reasons) - {was.reason, *was.reasons}:
+        follow_ups.reopen(db, user, own)
+
+
 def _restore(db: Session, user: User, change: Change, was: Referral) -> None:
     """No decision brings back a referral for ungradable eyes that gave way to the other study's."""
     present, study = follow_ups.current(db, was.study_id), db.get_one(Study, was.study_id)
@@ -124,6 +152,7 @@ def _restore(db: Session, user: User, change: Change, was: Referral) -> None:
     restored.sent_on = was.sent_on or (present.sent_on if present and not untouched else None)
     if untouched:
         restored.state, restored.since, restored.due_at = was.state, was.since, was.due_at
+        restored.attended_on = was.attended_on
 
 
 def _owe_again(db: Session, mover: Mover, change: Change, study: Study, kept: Patient) -> None:

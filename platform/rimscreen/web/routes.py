@@ -4,6 +4,8 @@ import rimscreen.web.accounts.login_pages
 import rimscreen.web.accounts.pages
 import rimscreen.web.audit.api
 import rimscreen.web.audit.pages
+import rimscreen.web.failsafe.answer_api
+import rimscreen.web.failsafe.answer_pages
 import rimscreen.web.failsafe.api
 import rimscreen.web.failsafe.look_back_api
 import rimscreen.web.failsafe.look_back_pages
@@ -45,6 +47,7 @@ PAGES = [
     rimscreen.web.accounts.login_pages.blueprint,
     rimscreen.web.accounts.pages.blueprint,
     rimscreen.web.audit.pages.blueprint,
+    rimscreen.web.failsafe.answer_pages.blueprint,
     rimscreen.web.failsafe.look_back_pages.blueprint,
     rimscreen.web.failsafe.pages.blueprint,
     rimscreen.web.intake.pages.blueprint,
@@ -64,6 +67,7 @@ PAGES = [
 ]
 API = [
     rimscreen.web.audit.api.blueprint,
+    rimscreen.web.failsafe.answer_api.blueprint,
     rimscreen.web.failsafe.api.blueprint,
     rimscreen.web.failsafe.look_back_api.blueprint,
     rimscreen.web.intake.api.blueprint,

@@ -1,10 +1,11 @@
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Literal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from rimscreen.accounts.tables import User
+from rimscreen.core import zone
 from rimscreen.core.database import Table, Text, partial_index
 from rimscreen.records.tables.decisions import ReferralReason
 from rimscreen.records.tables.studies import Outcome
@@ -31,6 +32,9 @@ Closure = Literal[
 Condition = Literal["glaucoma", "suspect", "ocular_hypertension", "other_disease", "normal", "not_examined"]
 Excuse = Literal["not_photographed", "not_needed", "asked_back", "unidentifiable", "not_a_patient"]
 
+# From the day that a referral is sent. After that it is chased.
+ATTEND_WITHIN: dict[Priority, timedelta] = {"routine": timedelta(days=90), "urgent": timedelta(days=14)}
+
 
 class FollowUp(Table):
     """A referral or a recall. A study has at most one that has not ended. Lock the study to change it."""
@@ -55,6 +59,13 @@ class FollowUp(Table):
     due_at: Mapped[datetime | None]  # of the attendance or the photographs, once it is sent or booked
     ended_at: Mapped[datetime | None]
 
+    @validates("priority")
+    def _chase_sooner(self, _: str, priority: Priority) -> Priority:
+        """It may become urgent after it was sent."""
+        if self.sent_on and self.due_at:
+            self.due_at = min(self.due_at, zone.end_of(self.sent_on + ATTEND_WITHIN[priority]))
+        return priority
+
 
 class FollowUpStep(Table):
     """Something that was done about a referral or a recall. Never changed."""
@@ -63,7 +74,7 @@ class FollowUpStep(Table):
 
     follow_up_id: Mapped[int] = mapped_column(ForeignKey("follow_ups.id"), index=True)
     author_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))  # none for the system's own
-    step: Mapped[Step | Literal["withdrawn", "replaced"]] = mapped_column(Text)
+    step: Mapped[Step | Literal["withdrawn", "replaced", "restored"]] = mapped_column(Text)
     day: Mapped[date]  # when it happened, or the day that is booked
     reason: Mapped[Closure | None]
     note: Mapped[str | None]

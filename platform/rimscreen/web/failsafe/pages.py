@@ -32,7 +32,7 @@ blueprint.add_app_template_global(steps.step_facts)
 
 @blueprint.app_template_global()
 def follow_up_of(study: StudyView) -> FollowUpView:
-    return present_follow_up(current.reader(), study)
+    return present_follow_up(current.reader(), current.user(), study)
 
 
 @blueprint.app_template_filter()
