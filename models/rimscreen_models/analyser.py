@@ -1,5 +1,6 @@
 """A picture in, a reading out."""
 
+import copy
 from collections.abc import Sequence
 
 import cv2
@@ -7,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rimscreen_models.backends import load_networks
-from rimscreen_models.bundle import Bundle
+from rimscreen_models.bundle import Bundle, Fitted
 from rimscreen_models.export_faults import CODES, fault_of_export
 from rimscreen_models.gate import quality_of, reason_ungradable
 from rimscreen_models.inspection import Inspection, inspect, sigmoid
@@ -26,6 +27,12 @@ class Analyser:
         self.bundle = bundle
         self.networks = load_networks(bundle.folder, device)
         self.references = References.load(bundle.folder / "ssgl.npz")
+
+    def refitted(self, fitted: Fitted) -> "Analyser":
+        """For a version that has the same files and other figures. It shares the networks."""
+        other = copy.copy(self)
+        other.bundle = Bundle(self.bundle.folder, fitted.version, fitted)
+        return other
 
     def read(self, picture: Picture) -> Reading:
         return self.read_all([picture])[0]

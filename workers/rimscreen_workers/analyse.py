@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from rimscreen.core import jobs
@@ -19,6 +20,7 @@ from rimscreen_models.pictures import Picture
 from rimscreen_models.results import Reading, Refused
 from rimscreen_workers.fetching import fetched
 from rimscreen_workers.fitness import Unfit, check_fit
+from rimscreen_workers.shelf import Shelf
 
 SECONDS_PER_CLAIM = 30  # so that many slow files together do not look like one that hangs
 SECONDS_AFTER_AN_OUTAGE = 1
@@ -45,6 +47,10 @@ class Worker:
     sizes: Sizes
     stopping: Callable[[], bool] = lambda: False
     report: Callable[[str | None], None] = lambda fault: None  # why jobs wait, or that they no longer do
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        return Shelf(self.programme, self.analyser)
 
     def work(self) -> None:
         """Until no job waits, the time is up, or a service is out. Raises `Unfit`."""
@@ -76,7 +82,10 @@ class Worker:
         readings: dict[Claimed, Reading] = {}
 
         def read(pictures: dict[Claimed, Picture]) -> None:
-            readings.update(zip(pictures, self.analyser.read_all(list(pictures.values())), strict=True))
+            for model in {job.model for job in pictures}:
+                its_own = {job: picture for job, picture in pictures.items() if job.model == model}
+                analyser = self.shelf.analyser(model)
+                readings.update(zip(its_own, analyser.read_all(list(its_own.values())), strict=True))
 
         groups = fetched(self.programme.objects, claimed, self.sizes.network, self.sizes.threads)
         with closing(groups):

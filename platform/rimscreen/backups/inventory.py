@@ -11,7 +11,7 @@ from rimscreen.core.keys import digest_in, original_key
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Photograph
 
-NEVER_CHANGED = ("originals/", "pictures/", "reports/")  # their keys hold digests
+NEVER_CHANGED = ("models/", "originals/", "pictures/", "reports/")  # their keys hold digests
 # The uploads whose originals must be in the store.
 REQUIRED = (
     sa.select(Photograph.sha256, Photograph.size).where(~Photograph.erased),

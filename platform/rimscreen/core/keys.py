@@ -17,3 +17,8 @@ def picture_key(sha256: str, size: PictureSize) -> str:
 def digest_in(key: str) -> str | None:
     """Of the upload that this object is, or was made from."""
     return match[1] if (match := re.match(r"(?:originals|pictures)/\w\w/([0-9a-f]{64})", key)) else None
+
+
+def model_key(sha256: str) -> str:
+    """One file of a bundle. Versions that differ only in their figures share theirs."""
+    return f"models/{sha256}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.records.cameras import CAMERA
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.studies import Placement
 from rimscreen_models.results import Eye
@@ -15,6 +16,7 @@ class Evidence:
     photographed: set[Eye] = field(default_factory=set)
     scored: set[Eye] = field(default_factory=set)
     analysis_ids: list[int] = field(default_factory=list)
+    read_by: set[tuple[str, str]] = field(default_factory=set)  # cameras, each with a model version
     risk: float = 0  # the highest
     doubtful: bool = False  # a photograph suggests referral, is flagged or has no score
 
@@ -31,10 +33,13 @@ def evidence_of_each(db: Session, study_ids: list[int]) -> dict[int, Evidence]:
             Placement.eye,
             Analysis.id.label("analysis_id"),
             Analysis.eye.label("analysed_as"),
+            CAMERA.label("camera"),
+            Analysis.model,
             Analysis.risk,
             Analysis.suggestion,
             Analysis.assessment["flags"].label("flags"),
         )
+        .join(Placement.photograph)
         .outerjoin(Analysis, Analysis.photograph_id == Placement.photograph_id)
         .where(Placement.study_id.in_(study_ids), Placement.replaced_at.is_(None))
         .order_by(Analysis.id)
@@ -46,6 +51,7 @@ def evidence_of_each(db: Session, study_ids: list[int]) -> dict[int, Evidence]:
             evidence.photographed.add(latest.eye)
         if latest.analysis_id:
             evidence.analysis_ids.append(latest.analysis_id)
+            evidence.read_by.add((latest.camera, latest.model))
         if latest.risk is not None:
             evidence.scored.add(latest.eye)
             evidence.risk = max(evidence.risk, latest.risk)

@@ -1,5 +1,7 @@
 """The settings for grading."""
 
+from datetime import timedelta
+
 import sqlalchemy as sa
 from pydantic import Field
 from sqlalchemy.orm import Session
@@ -7,11 +9,15 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts.events import record
 from rimscreen.accounts.queries import lock_settings
 from rimscreen.accounts.tables import User
+from rimscreen.core.database import now
 from rimscreen.core.entry import Entry
 from rimscreen.core.formats import counted
 from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.grading.closing import close_singly_graded
 from rimscreen.records.tables.grading import Grading, Protocol, ProtocolName
+from rimscreen.records.tables.models import Clearance
+
+CLEARANCE_LASTS = timedelta(days=1)  # so that triage stops if nothing watches for drift
 
 
 class Rules(Entry):
@@ -25,6 +31,14 @@ class Rules(Entry):
 def rules_in_force(db: Session) -> Rules:
     latest = db.scalar(sa.select(Protocol).order_by(Protocol.id.desc()).limit(1))
     return Rules.model_validate(latest, from_attributes=True) if latest else Rules()
+
+
+def cleared_for_triage(db: Session, rules: Rules) -> set[tuple[str, str]]:
+    """The cameras, each with a model version, whose studies the model may close."""
+    if rules.name != "triage":
+        return set()
+    holds = Clearance.triage_risk >= rules.triage_risk, Clearance.created_at > now() - CLEARANCE_LASTS
+    return set(db.execute(sa.select(Clearance.camera, Clearance.model).where(Clearance.cleared, *holds)))
 
 
 def rule_facts(rules: Rules) -> Facts:

@@ -11,7 +11,7 @@ from rimscreen.core.database import now
 from rimscreen.grading import drafts, referrals
 from rimscreen.grading.closing import close_by_model
 from rimscreen.grading.evidence import Evidence, evidence_of_each
-from rimscreen.grading.protocols import Rules, rules_in_force
+from rimscreen.grading.protocols import Rules, cleared_for_triage, rules_in_force
 from rimscreen.records import follow_ups
 from rimscreen.records.tables.follow_up import LookBack
 from rimscreen.records.tables.grading import Flag, Grade, Grading, Review
@@ -28,8 +28,11 @@ def start_rounds(
     """Each study's, pinned to its placements. First rounds take a fixed number of queries between them."""
     rules, homes = rules_in_force(db), _graded_homes(db, list(due))
     evidence = evidence_of_each(db, [study.id for study in due])
+    cleared, double = cleared_for_triage(db, rules), rules.model_copy(update={"name": "double"})
     for study, placement_ids in due.items():
-        _start_round(db, actor, study, placement_ids, look_back, rules, evidence[study.id], homes[study.id])
+        known = evidence[study.id]
+        its_rules = double if rules.name == "triage" and not known.read_by <= cleared else rules
+        _start_round(db, actor, study, placement_ids, look_back, its_rules, known, homes[study.id])
 
 
 def _start_round(

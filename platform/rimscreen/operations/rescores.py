@@ -20,6 +20,7 @@ from rimscreen.core.paging import Paging, page_of
 from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.intake.queries import get_batch, photographs_of
 from rimscreen.pathway import analysis_jobs
+from rimscreen.records.models import choices
 from rimscreen.records.studies import shown_studies
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob, Rescore
 from rimscreen.records.tables.studies import Placement, Study
@@ -52,14 +53,17 @@ class RescoreList(BaseModel):
     next: int | None
 
 
-def start(db: Session, user: User, model: str, new: NewRescore) -> RescoreView:
+def start(db: Session, user: User, installed: str, new: NewRescore) -> RescoreView:
+    """Each photograph gets the version that is in force for its camera."""
+    in_force = choices(db)
+    model = in_force.programme or installed
     batch_id, first_date, last_date = new.batch_id, new.first_date, new.last_date
     if not (batch_id or (first_date and last_date)):
         raise Problem("Give a batch, or the first and last visit dates.")
     check_order(first_date, last_date)
     its_analyses = sa.exists().where(Analysis.photograph_id == Placement.photograph_id)
     chosen = [shown_studies(user), Placement.replaced_at.is_(None), its_analyses]
-    chosen.append(~its_analyses.where(Analysis.model == model))
+    chosen.append(~its_analyses.where(Analysis.model == in_force.of_photograph(installed)))
     chosen.append(
         ~sa.exists().where(
             AnalysisJob.photograph_id == Placement.photograph_id, AnalysisJob.state.in_(UNFINISHED)
@@ -83,10 +87,12 @@ def start(db: Session, user: User, model: str, new: NewRescore) -> RescoreView:
         sa.true().label("bulk"),
         sa.false().label("holds_study"),
     )
-    jobs.add_many(db, AnalysisJob, rows.join(Study).where(*chosen))
+    jobs.add_many(db, AnalysisJob, rows.join(Study).join(Placement.photograph).where(*chosen))
     count = db.scalars(sa.select(sa.func.count()).where(AnalysisJob.rescore_id == rescore.id)).one()
     if not count:
-        raise Conflict(f"No photograph there awaits the model {model}. Set RIMSCREEN_MODEL to use another.")
+        raise Conflict(
+            f"No photograph there awaits the model {model}. Put another in force on the Models page."
+        )
     record(db, user, "rescore_started", rescore_id=rescore.id, model=model, photographs=count)
     return _present(db, [rescore])[0]
 

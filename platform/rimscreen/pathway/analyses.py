@@ -11,9 +11,10 @@ from rimscreen.core.database import now
 from rimscreen.core.programme import Programme
 from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.placing import refresh, remove
-from rimscreen.records.models import keep_version
+from rimscreen.records.models import fitted_called, keep_version
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob, Rescore
 from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.models import ValidationCase
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 from rimscreen_models.assessment import assess
 from rimscreen_models.results import Assessment, Reading
@@ -21,7 +22,7 @@ from rimscreen_models.results import Assessment, Reading
 
 def save_readings(programme: Programme, readings: Mapping[analysis_jobs.Claimed, Reading]) -> None:
     """Those of one claim, in one transaction and a fixed number of queries."""
-    by_job = {claimed.job_id: reading for claimed, reading in readings.items()}
+    by_job = {claimed.job_id: (claimed, reading) for claimed, reading in readings.items()}
     keep_version(programme)
     with programme.database.write(bulk=True) as db:
         held = jobs.hold(db, AnalysisJob, *readings)
@@ -32,38 +33,43 @@ def save_readings(programme: Programme, readings: Mapping[analysis_jobs.Claimed,
             db.execute(versions.where(Analysis.photograph_id.in_(photograph_ids)))
         )
         rescores = {job.rescore_id: db.get_one(Rescore, job.rescore_id) for job in held if job.rescore_id}
+        apart = sa.select(ValidationCase).where(ValidationCase.photograph_id.in_(photograph_ids))
+        cases = {one.photograph_id: one for one in db.scalars(apart)} if len(placements) < len(held) else {}
         study_ids = []
         for job in held:
-            reading = by_job[job.id]
-            if job.rescore_id and rescores[job.rescore_id].model != reading.model:
+            claimed, reading = by_job[job.id]
+            if job.rescore_id and not claimed.model and rescores[job.rescore_id].model != reading.model:
                 job.state, job.reason = "failed", f"The worker runs another model, {reading.model}."
                 continue
             job.state = "done"
-            if (placement := placements.get(job.photograph_id)) is None:
+            placement = placements.get(job.photograph_id)
+            if (home := placement or cases.get(job.photograph_id)) is None:
                 continue
             if (job.photograph_id, reading.model) not in analysed:
                 analysed.add((job.photograph_id, reading.model))
-                _add_analysis(programme, db, job, placement, reading)
-            if job.rescore_id is None:
+                _add_analysis(programme, db, job, home, reading)
+            if placement and job.rescore_id is None:
                 study_ids.append(placement.study_id)
         if study_ids:
             refresh(db, "worker", Study.id.in_(study_ids))
 
 
 def _add_analysis(
-    programme: Programme, db: Session, job: AnalysisJob, placement: Placement, reading: Reading
+    programme: Programme, db: Session, job: AnalysisJob, home: Placement | ValidationCase, reading: Reading
 ) -> None:
-    assessment = None
+    assessment, placement = None, home if isinstance(home, Placement) else None
     if reading.disc:
-        eye = placement.eye or reading.disc.seen_eye
-        if placement.eye is None and job.rescore_id is None:  # a rescore starts no round
+        eye = home.eye or reading.disc.seen_eye
+        if placement and placement.eye is None and job.rescore_id is None:  # a rescore starts no round
             placement.replaced_at = now()
             same = {"photograph_id": job.photograph_id, "study_id": placement.study_id}
             db.add(Placement(**same, eye=eye, eye_source="image"))
-        assessment = assess(programme.bundle.fitted, reading, eye, programme.settings.prevalence)
+        fitted = fitted_called(db, reading.model)
+        assert fitted, "A version is kept before it is run."
+        assessment = assess(fitted, reading, eye, programme.settings.prevalence)
     db.add(_analysis(job.photograph_id, reading, assessment))
     details = {"photograph_id": job.photograph_id, "model": reading.model}
-    record(db, "worker", "photograph_analysed", placement.study_id, **details)
+    record(db, "worker", "photograph_analysed", placement.study_id if placement else None, **details)
 
 
 def save_refusal(db: Session, claimed: analysis_jobs.Claimed, reason: str) -> None:

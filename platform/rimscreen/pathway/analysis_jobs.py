@@ -11,6 +11,8 @@ from rimscreen.core import jobs
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.jobs import UNFINISHED, Where
 from rimscreen.pathway.placing import lock_studies, refresh
+from rimscreen.records.cameras import CAMERA
+from rimscreen.records.models import choices
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 
@@ -21,14 +23,16 @@ PACE_OVER = timedelta(minutes=2)
 @dataclass(frozen=True)
 class Claimed(jobs.Lease):
     sha256: str
+    model: str | None = None  # in force for its camera; none for the worker's installed one
 
 
 def claim(db: Session, at_most: int) -> list[Claimed]:
     if not (leases := jobs.claim(db, AnalysisJob, at_most)):
         return []
-    originals = sa.select(AnalysisJob.id, Photograph.sha256).join(Photograph)
-    digests = dict(db.execute(originals.where(AnalysisJob.token == leases[0].token)).all())
-    return [Claimed(one.job_id, one.token, digests[one.job_id]) for one in leases]
+    its_photograph = sa.select(AnalysisJob.id, Photograph.sha256, CAMERA).join(Photograph)
+    rows, chosen = db.execute(its_photograph.where(AnalysisJob.token == leases[0].token)), choices(db)
+    wanted = {job_id: (sha256, chosen.of(camera)) for job_id, sha256, camera in rows}
+    return [Claimed(one.job_id, one.token, *wanted[one.job_id]) for one in leases]
 
 
 def set_aside(db: Session, actor: Actor, job: AnalysisJob) -> None:

@@ -36,26 +36,20 @@ def drift_section(versions: dict[str, Frame], findings: list[ReportFinding]) -> 
         for camera, rows in split(one, "camera").items()
     }
     for (version, camera), rows in groups.items():
-        recent = rows["day"] > rows["day"].max() - RECENT_DAYS
-        compared = recent | (rows["day"] < rows["day"].min() + BASELINE_DAYS)
-        found = {key: _shift(rows, key, compared, recent) for key in MEASURES}
-        moved = [
-            f"{MEASURES[key][0]} {'up' if one.value > 0 else 'down'}"
-            for key, one in found.items()
-            if one and abs(one.value) > max(NOTABLE, SURE * one.error)
-        ]
+        found = shifts_in(rows)
+        drifted = moved(found)
         shifts.add(
             version,
             camera,
-            int(recent.sum()),
+            int(_recent(rows).sum()),
             *found.values(),
-            ", ".join(moved),
-            style="alert" if moved else "plain",
+            ", ".join(drifted),
+            style="alert" if drifted else "plain",
         )
-        if moved:
+        if drifted:
             findings.append(
                 ReportFinding(
-                    tone="warn", text=f"Camera {camera} has drifted under {version}: {', '.join(moved)}."
+                    tone="warn", text=f"Camera {camera} has drifted under {version}: {', '.join(drifted)}."
                 )
             )
     drawn, medians = _over_time(groups)
@@ -69,6 +63,25 @@ def drift_section(versions: dict[str, Frame], findings: list[ReportFinding]) -> 
         notes=[f"A dash means too few photographs, or no more than {RECENT_DAYS} days of them."]
         * any(None in row.cells.values() for row in shifts.rows),
     )
+
+
+def shifts_in(rows: Frame) -> dict[str, Estimate | None]:
+    """`rows` are the scores of one camera under one version."""
+    recent = _recent(rows)
+    compared = recent | (rows["day"] < rows["day"].min() + BASELINE_DAYS)
+    return {key: _shift(rows, key, compared, recent) for key in MEASURES}
+
+
+def moved(shifts: dict[str, Estimate | None]) -> list[str]:
+    return [
+        f"{MEASURES[key][0]} {'up' if one.value > 0 else 'down'}"
+        for key, one in shifts.items()
+        if one and abs(one.value) > max(NOTABLE, SURE * one.error)
+    ]
+
+
+def _recent(rows: Frame) -> Array:
+    return np.asarray(rows["day"] > rows["day"].max() - RECENT_DAYS)
 
 
 def _shift(rows: Frame, key: str, compared: Array, recent: Array) -> Estimate | None:

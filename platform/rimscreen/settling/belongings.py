@@ -102,6 +102,8 @@ def find(db: Session, patients: Sequence[Patient]) -> Belongings:
     found.photograph_ids = set(db.scalars(_last_placed().where(Placement.study_id.in_(found.study_ids))))
 
     digests = sa.select(Photograph.sha256).where(Photograph.id.in_(found.photograph_ids))
+    in_sets = sa.select(Photograph.id).where(Photograph.validation, Photograph.sha256.in_(digests))
+    found.photograph_ids |= set(db.scalars(in_sets.where(Photograph.site_id.in_(sites))))
     copies = Line.photograph_id.in_(found.photograph_ids) | Line.site_id.in_(sites) & Line.sha256.in_(digests)
     twins_held = naming(Line, patients) & (Line.status == "held")
     for which in (copies, naming(Line, found.by_key), twins_held):

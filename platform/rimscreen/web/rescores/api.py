@@ -15,7 +15,7 @@ blueprint = APIBlueprint("rescores_api", __name__, tag="Rescores")
 @blueprint.output(RescoreView, status_code=201)
 @requires(may_rescore)
 def start_rescore(new: NewRescore) -> RescoreView:
-    """Analyse a batch, or the visits between two dates, with the model that the server now runs."""
+    """Analyse a batch, or the visits between two dates, with the version now in force for each camera."""
     model = current.programme().bundle.version
     with current.transaction() as db:
         return rescores.start(db, current.user(), model, new)
