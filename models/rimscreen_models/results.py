@@ -23,7 +23,7 @@ RefusalCode = Literal[
 DIRECTIONS = tuple(range(0, 360, 15))
 FLAG_MESSAGES: dict[Flag, str] = {
     "eye_disagrees": "The picture looks like the other eye. It may be mislabelled or upside down.",
-    "second_opinion_disagrees": "SSGL's vCDR is far from the outline's. Check the cup's outline.",
+    "second_opinion_disagrees": "A second estimate of vCDR is far from the outline's. Check the cup.",
     "poor_quality": "The picture is poor, so the outlines are less sure.",
 }
 BAND_NAMES: dict[Band, str] = {

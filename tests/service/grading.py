@@ -10,9 +10,10 @@ from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import now
 from rimscreen.grading.protocols import Rules, change_rules
 from rimscreen.pathway.placing import place, refresh
+from rimscreen.records.cameras import UNNAMED
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.intake import Batch
-from rimscreen.records.tables.models import ModelVersion
+from rimscreen.records.tables.models import Clearance, ModelVersion
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Photograph, Study
 from rimscreen_models.assessment import assess
@@ -100,6 +101,13 @@ def set_rules(clinic, **rules):
     with clinic.database.write() as db:
         author = db.scalars(sa.select(User)).first()
         change_rules(db, author, Rules(**{"sample_rate": 0} | rules))
+        clear_for_triage(db)
+
+
+def clear_for_triage(db, model="chosen"):
+    """As a survey would, had every site's unnamed camera shown its sensitivity."""
+    for site_id in db.scalars(sa.select(Site.id)).all():
+        db.add(Clearance(camera=f"{UNNAMED}{site_id}", model=model, triage_risk=0.5, cleared=True, reason=""))
 
 
 class Team:

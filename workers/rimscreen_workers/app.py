@@ -20,10 +20,13 @@ from rimscreen.core.broker import Broker, task_for
 from rimscreen.core.programme import Programme
 from rimscreen.core.settings import load_settings
 from rimscreen.operations import heartbeats
+from rimscreen.proving import adapting, survey
 from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
 from rimscreen.records.tables.comparisons import ComparisonJob
+from rimscreen.records.tables.models import AdaptationJob, CheckJob, ShadowJob, SurveyJob
 from rimscreen.reports import exports
 from rimscreen.reports.tables import ExportJob
+from rimscreen_workers import proving
 from rimscreen_workers.analyse import SIZES, Worker
 from rimscreen_workers.compare import compare_visits
 from rimscreen_workers.fitness import Unfit, load_analyser
@@ -105,6 +108,10 @@ def serve(kind: type[jobs.Job], work: Callable[[], None]) -> None:
     app.task(name=task_for(jobs.name_of(kind)), Strategy=f"{__name__}:unless_one_waits")(take_a_turn)
 
 
+def serve_proving(kind: type[jobs.AnyJob], work: Callable[[jobs.AnyJob], proving.Commit]) -> None:
+    serve(kind, lambda: proving.take_turn(_programme(), kind, work))
+
+
 def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[..., None]:
     """Drops a wake-up while its like waits for a process, or a long upload's would bury an export's."""
     handle = strategy.default(task, celery, consumer)
@@ -124,3 +131,9 @@ serve(AnalysisJob, _analyse)
 serve(PictureJob, lambda: make_pictures(_programme()))
 serve(ComparisonJob, _compare)
 serve(ExportJob, lambda: exports.work(_programme()))
+
+
+serve_proving(CheckJob, lambda job: proving.check(_programme(), job))
+serve_proving(ShadowJob, lambda job: proving.analyse_in_shadow(_worker().shelf, job))
+serve_proving(SurveyJob, lambda _: survey.take(_programme()))
+serve_proving(AdaptationJob, lambda job: adapting.carry_out(_programme(), job.adaptation_id))

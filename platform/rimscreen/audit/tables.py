@@ -121,6 +121,15 @@ EventKind = Literal[
     "analysis_failed",
     "photograph_analysed",
     "photograph_refused",
+    # models
+    "adaptation_started",
+    "model_added",
+    "model_put_in_force",
+    "shadow_started",
+    "shadow_stopped",
+    "triage_cleared",
+    "triage_stopped",
+    "validation_set_deleted",
     # reports
     "export_downloaded",
     "export_started",

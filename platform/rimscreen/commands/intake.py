@@ -3,7 +3,7 @@ import sys
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,6 +28,10 @@ def upload(
         typer.Option(help="Which of its columns is which: 'patient_id=NHS number'. The site remembers."),
     ] = None,
     pattern: Annotated[str | None, typer.Option(help="What the names hold: '{patient}_{eye}'.")] = None,
+    purpose: Annotated[
+        Literal["screening", "history", "validation"],
+        typer.Option(help="`history` is never graded. `validation` is a set with a diagnosis column."),
+    ] = "screening",
     preview: Annotated[
         bool, typer.Option("--preview", help="Show what --pattern reads in each name, and send nothing.")
     ] = False,
@@ -69,7 +73,7 @@ def upload(
     files = without(files, manifest) if manifest else files
     columns = dict(map(_heading_and_column, column or []))
 
-    sender = Sender(load_settings(), site, patient, date.date() if date else None, pattern)
+    sender = Sender(load_settings(), site, patient, date.date() if date else None, pattern, purpose)
     if columns:
         sender.name_columns(columns)
     sender.send(files, manifest)

@@ -44,10 +44,11 @@ class Sender:
         patient: str | None = None,
         visit: date | None = None,
         pattern: str | None = None,
+        purpose: str = "screening",
     ) -> None:
         self.client = Client(settings)
         new = {"site": site, "patient_id": patient, "visit_date": visit and visit.isoformat()}
-        self.batch = self.client.call("POST", "batches", json=new | {"pattern": pattern})
+        self.batch = self.client.call("POST", "batches", json=new | {"pattern": pattern, "purpose": purpose})
         self.path = f"batches/{self.batch['id']}"
         self.client.ride_out_outages()
 

@@ -133,6 +133,8 @@ def _new_grade(
 def _second_chance(db: Session, grading: Grading, primary: Grade, evidence: Evidence) -> float:
     if grading.protocol == "single":
         return 0
+    if grading.protocol == "silent":  # or the model would choose who is read twice
+        return 1
     if grading.first_chance < 1:  # triage's sample, which is read twice like any other sample
         return grading.sample_rate
     answers = {one.verdict for one in primary.eyes} | {one.impression or "no_refer" for one in primary.eyes}

@@ -12,6 +12,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
 from rimscreen.core.entry import Entry
 from rimscreen.core.formats import counted
+from rimscreen.core.problems import Problem
 from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.grading.closing import close_singly_graded
 from rimscreen.records.tables.grading import Grading, Protocol, ProtocolName
@@ -62,6 +63,8 @@ def adjust_rules(db: Session, user: User, asked: Rules, seen: Facts | None = Non
 
 
 def change_rules(db: Session, user: User, rules: Rules) -> None:
+    if rules.name == "silent" and rules.model_first:
+        raise Problem("A silent trial cannot show the model from the start. Turn that off too.")
     db.add(Protocol(author_id=user.id, **rules.model_dump()))
     # So that a clinic that turns out to have one grader can still finish what it has begun.
     ungraded = sa.update(Grading).where(Grading.stage == "primary", Grading.first_chance == 1)
@@ -71,6 +74,8 @@ def change_rules(db: Session, user: User, rules: Rules) -> None:
     if rules.name == "single":
         db.execute(waiting.values(protocol="single"))
         close_singly_graded(db, user)
+    elif rules.name == "silent":
+        db.execute(waiting.values(protocol="silent", model_first=False))
     else:
         db.execute(waiting.where(Grading.protocol == "single").values(protocol=rules.name))
     record(db, user, "protocol_changed", None, **rules.model_dump())

@@ -89,6 +89,7 @@ def _visits_beside(db: Session, study: Study) -> Sequence[Study]:
     if study.patient_id is None:
         return [study]
     theirs = (Study.patient_id == study.patient_id) & (Study.state != "empty")
+    theirs &= Study.purpose == "screening"
     lock(db, Study, theirs, Study.outcome == "ungradable")  # the only ones that this may change
     return db.scalars(sa.select(Study).where(theirs).order_by(Study.visit_date, Study.id)).all()
 

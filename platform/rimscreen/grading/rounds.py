@@ -61,7 +61,7 @@ def _start_round(
     triaged = rules.name == "triage" and low_risk and look_back is None and not awaited
     sampled = chance.random() < rules.sample_rate
     # The sample mixes with the high risks, so that coming early does not give a risk away.
-    lead = max(evidence.risk, chance.random() if sampled else 0)
+    lead = 0 if rules.name == "silent" else max(evidence.risk, chance.random() if sampled else 0)
     due_at = now() + timedelta(days=rules.deadline_days)
     turn_at = now() - lead * HEAD_START if for_new_photographs else due_at  # today's patients go first
     grading = Grading(

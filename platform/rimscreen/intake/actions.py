@@ -63,7 +63,9 @@ def admit(
 
 
 def find_photograph(db: Session, arrival: Arrival) -> Photograph | None:
-    return db.scalar(sa.select(Photograph).filter_by(site_id=arrival.site_id, sha256=arrival.sha256))
+    return db.scalar(
+        sa.select(Photograph).filter_by(site_id=arrival.site_id, sha256=arrival.sha256, validation=False)
+    )
 
 
 def add_photograph(db: Session, batch_id: int, arrival: Arrival, *, bulk: bool) -> Photograph:
@@ -166,10 +168,15 @@ def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | Non
         return
     if original.site_id != line.site_id:
         line.reason = "Another site has already sent it, for the same patient."
-        return
+        if db.get_one(Batch, original.batch_id).purpose == "screening":
+            return
     # This batch finishes an upload that was cut off, so the study need not wait for that one to go idle.
     first = db.get_one(Batch, original.batch_id)
-    if first.closed_at is None:
+    # Or it is for screening, and the photograph first came as history. Then it must be graded after all.
+    if (first.closed_at is None and first.purpose == batch.purpose) or (first.purpose, batch.purpose) == (
+        "history",
+        "screening",
+    ):
         original.batch_id = batch.id
     if first.cancelled:
         analysis_jobs.resume(

@@ -16,7 +16,7 @@ from rimscreen.intake.patterns import Named
 from rimscreen.records.people import Person, disagreements
 from rimscreen.records.tables.intake import ManifestRow
 from rimscreen.records.tables.patients import key_of
-from rimscreen.records.tables.studies import EyeSource
+from rimscreen.records.tables.studies import EyeSource, Purpose
 from rimscreen_models.dicom import Header, Sex, read_header
 from rimscreen_models.limits import check_bytes
 from rimscreen_models.pictures import read_camera
@@ -51,6 +51,8 @@ class Arrival(BaseModel):
     study_instance_uid: str | None = None
     accession_number: str | None = None
     camera: str | None = None
+    purpose: Purpose = "screening"
+    diagnosis: bool | None = None  # in a validation set
     contradiction: str | None = None  # holds the file
     remark: str | None = None  # only goes on the receipt
 
@@ -74,7 +76,7 @@ class Arrival(BaseModel):
     def add_row(self, row: ManifestRow) -> None:
         self._add(row, "manifest", row.fault)
         self.site_id, self.patient_name, self.birth_date = row.site_id, row.patient_name, row.birth_date
-        self.camera = row.camera
+        self.camera, self.diagnosis = row.camera, row.diagnosis
 
     def add_header(self, header: Header) -> None:
         self.sop_instance_uid, self.camera = header.sop_instance_uid, header.camera or self.camera

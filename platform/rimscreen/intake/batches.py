@@ -19,7 +19,7 @@ from rimscreen.pathway import analysis_jobs
 from rimscreen.pathway.placing import refresh
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, DateOrder, DateSetting
-from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.records.tables.studies import Photograph, Placement, Purpose, Study
 
 IDLE_LIMIT = timedelta(minutes=30)
 IDLE_LIMIT_OF_A_SOURCE = timedelta(seconds=45)  # in which the other eye may come
@@ -44,7 +44,10 @@ def open_batch(
     patient_identifier: str | None = None,
     visit_date: date | None = None,
     pattern: str | None = None,
+    purpose: Purpose = "screening",
 ) -> Batch:
+    if purpose == "validation" and (patient_identifier or pattern):
+        raise Problem("A validation set takes its patients from its manifest, with its diagnoses.")
     check_visit(patient_identifier, visit_date)
     if pattern:
         Pattern(pattern)
@@ -56,6 +59,7 @@ def open_batch(
         patient_identifier=patient_identifier or None,
         visit_date=visit_date,
         pattern=pattern or None,
+        purpose=purpose,
     )
     db.add(batch)
     db.flush()

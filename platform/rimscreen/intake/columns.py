@@ -9,8 +9,9 @@ from typing import Literal
 from rimscreen.core.problems import Problem
 from rimscreen.intake.cells import Sheet
 from rimscreen.intake.limits import MAX_COLUMNS
+from rimscreen.records.tables.studies import Purpose
 
-Meaning = Literal["file", "patient_id", "eye", "date", "name", "birth_date", "site", "camera"]
+Meaning = Literal["file", "patient_id", "eye", "date", "name", "birth_date", "site", "camera", "diagnosis"]
 Meanings = Mapping[str, Meaning | None]  # what an uploader said that each heading holds, by `key_of`
 
 HEADINGS: dict[Meaning, tuple[str, ...]] = {
@@ -22,11 +23,17 @@ HEADINGS: dict[Meaning, tuple[str, ...]] = {
     "birth_date": ("birthdate", "dateofbirth", "dob", "patientbirthdate"),
     "site": ("site",),
     "camera": ("camera", "cameramodel", "cameraname"),
+    "diagnosis": (),
 }
-NEEDED = {"file", "patient_id"}
 ROWS_ABOVE_HEADER = 50
 LONGEST_HEADING = 200
 _KNOWN = {heading: column for column, headings in HEADINGS.items() for heading in headings}
+# Only in a validation set. In a clinic's list these could as well mean a name, or the patient's history.
+_KNOWN_IN_SETS: dict[str, Meaning] = {
+    "diagnosis": "diagnosis",
+    "glaucoma": "diagnosis",
+    "patient": "patient_id",
+}
 _PICTURE = re.compile(r"\S\.(jpe?g|png|tiff?|bmp|webp|jp2|j2k|hei[cf]|avif|dcm|dicom)\s*$", re.IGNORECASE)
 # Rimscreen's own results and receipts, which are often saved beside the photographs.
 _OURS = ({"file", "status", "eyesource"}, {"file", "status", "section"})
@@ -37,6 +44,11 @@ class Header:
     headings: list[str]
     columns: list[Meaning | None]
     answered: bool
+    needed: set[Meaning]
+
+    @property
+    def missing(self) -> set[Meaning]:
+        return self.needed.difference(self.columns)
 
     @property
     def twice(self) -> Meaning | None:
@@ -49,7 +61,8 @@ class Header:
     @property
     def is_doubtful(self) -> bool:
         """Whether a column that nobody has explained may hold the eye or the date."""
-        return bool(self.unused) and not self.answered and not {"eye", "date"} <= set(self.columns)
+        settled = self.answered or "diagnosis" in self.needed or {"eye", "date"} <= set(self.columns)
+        return bool(self.unused) and not settled
 
     @property
     def likelihood(self) -> tuple[bool, int, int]:
@@ -71,7 +84,7 @@ class ManifestTable:
     @property
     def lists_photographs(self) -> bool:
         named = any(_names_a_picture(cells) for _, cells in self.first_rows)
-        return (named or not NEEDED.isdisjoint(self.header.columns)) and not self.header.is_ours
+        return (named or self.header.missing < self.header.needed) and not self.header.is_ours
 
 
 class WhichColumns(Problem):
@@ -81,7 +94,7 @@ class WhichColumns(Problem):
 
     def __init__(self, table: ManifestTable) -> None:
         self.header, self.examples = table.header, [cells for _, cells in table.first_rows[:3]]
-        missing = " and ".join(sorted(NEEDED - set(table.header.columns)))
+        missing = " and ".join(sorted(table.header.missing))
         if table.header.twice:
             fault = f"The manifest has two columns that could be its {table.header.twice}."
         else:
@@ -96,11 +109,15 @@ def plain(text: str) -> str:
     return re.sub(r"\([^()]*\)|[\W_]", "", text[:LONGEST_HEADING].casefold())
 
 
-def find_table(sheet: Sheet, answers: Sequence[Meanings]) -> ManifestTable | None:
+def needed_for(purpose: Purpose) -> set[Meaning]:
+    return {"file", "diagnosis" if purpose == "validation" else "patient_id"}
+
+
+def find_table(sheet: Sheet, answers: Sequence[Meanings], purpose: Purpose) -> ManifestTable | None:
     """From the first row that has the needed columns, or else from the likeliest header."""
     rows = list(itertools.islice(sheet, ROWS_ABOVE_HEADER))
-    headers = [_header(cells[:MAX_COLUMNS], answers) for _, cells in rows]
-    best = next((at for at, header in enumerate(headers) if set(header.columns) >= NEEDED), None)
+    headers = [_header(cells[:MAX_COLUMNS], answers, purpose) for _, cells in rows]
+    best = next((at for at, header in enumerate(headers) if not header.missing), None)
     if best is None:
         above_the_files = itertools.takewhile(lambda at: not _names_a_picture(rows[at][1]), range(len(rows)))
         best = max(above_the_files, key=lambda at: headers[at].likelihood, default=None)
@@ -109,13 +126,16 @@ def find_table(sheet: Sheet, answers: Sequence[Meanings]) -> ManifestTable | Non
     return ManifestTable(headers[best], rows[best + 1 :], sheet)
 
 
-def _header(cells: list[str], answers: Sequence[Meanings]) -> Header:
+def _header(cells: list[str], answers: Sequence[Meanings], purpose: Purpose) -> Header:
     """The newest answer applies whose headings are all here."""
     names = list(map(key_of, cells))
     answer = next((answer for answer in answers if answer.keys() <= set(names)), {})
-    unclaimed = {heading: column for heading, column in _KNOWN.items() if column not in answer.values()}
+    known = _KNOWN | _KNOWN_IN_SETS if purpose == "validation" else _KNOWN
+    unclaimed = {heading: column for heading, column in known.items() if column not in answer.values()}
     columns = [answer[name] if name in answer else unclaimed.get(plain(name)) for name in names]
-    return Header([cell.strip()[:LONGEST_HEADING] for cell in cells], columns, bool(answer))
+    return Header(
+        [cell.strip()[:LONGEST_HEADING] for cell in cells], columns, bool(answer), needed_for(purpose)
+    )
 
 
 def key_of(heading: str) -> str:

@@ -5,14 +5,24 @@ from rimscreen.intake.arrivals import PLACEHOLDER, Arrival, differ
 from rimscreen.intake.known import Known
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH
 from rimscreen.records.people import in_words
-from rimscreen.records.register import agreement, record_meant, survivors
+from rimscreen.records.register import agreement, record_meant, study_on, survivors
 from rimscreen.records.tables.studies import Photograph, Study
 
 
 def doubt_about_new(known: Known, arrival: Arrival) -> str | None:
     if arrival.sop_instance_uid and (arrival.site_id, storable(arrival.sop_instance_uid)) in known.uids:
         return "A different file with the same SOPInstanceUID is already here."
-    return doubt_about_patient(known, arrival)
+    return doubt_about_patient(known, arrival) or _doubt_about_history(known, arrival)
+
+
+def _doubt_about_history(known: Known, arrival: Arrival) -> str | None:
+    """Another photograph would send a screened visit back to graders."""
+    if arrival.purpose == "history":
+        for patient in survivors(known.db, [one for one in known.records(arrival) if one.id]):
+            study = study_on(known.db, arrival.site_id, patient, arrival.visit_date)
+            if study and study.round_number:
+                return "That visit was screened here, so a new photograph would have it graded again."
+    return None
 
 
 def doubt_about_patient(known: Known, arrival: Arrival) -> str | None:

@@ -77,7 +77,11 @@ class Known:
 
     def _add_study(self, arrival: Arrival, patient: Patient | None) -> Study:
         study = Study(
-            site_id=arrival.site_id, patient=patient, visit_date=arrival.visit_date, state="analysing"
+            site_id=arrival.site_id,
+            patient=patient,
+            visit_date=arrival.visit_date,
+            state="analysing",
+            purpose=arrival.purpose,
         )
         self.db.add(study)
         return study

@@ -9,11 +9,20 @@ from typing import Literal
 from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
 from rimscreen.intake.cells import NOTHING, NoList, fault_of_id, tidy
-from rimscreen.intake.columns import NEEDED, ManifestTable, Meaning, Meanings, WhichColumns, find_table, plain
+from rimscreen.intake.columns import (
+    ManifestTable,
+    Meaning,
+    Meanings,
+    WhichColumns,
+    find_table,
+    needed_for,
+    plain,
+)
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import is_workbook, sheets_in
 from rimscreen.intake.text import OF_SPREADSHEETS, letters_in_doubt
 from rimscreen.records.tables.intake import DateOrder
+from rimscreen.records.tables.studies import Purpose
 from rimscreen_models.results import Eye
 
 Ask = Literal["if_needed", "if_unsure", "always"]  # which column is which
@@ -22,6 +31,10 @@ Record = dict[Meaning, str]
 EYES: dict[str, Eye] = {
     **dict.fromkeys(("r", "re", "od", "right", "righteye"), "R"),
     **dict.fromkeys(("l", "le", "os", "left", "lefteye"), "L"),
+}
+DIAGNOSES = {
+    **dict.fromkeys(("1", "1.0", "1,0", "yes", "true", "glaucoma"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "no", "false", "normal"), False),
 }
 _DATES: dict[Meaning, str] = {"date": "date", "birth_date": "birth date"}
 
@@ -37,6 +50,7 @@ class ParsedRow:
     eye: Eye | None
     visit_date: date | None
     birth_date: date | None
+    diagnosis: bool | None
     fault: str | None
 
 
@@ -52,12 +66,13 @@ def read_manifest(
     answers: Sequence[Meanings] = (),
     ask: Ask = "if_needed",
     certain: bool = True,
+    purpose: Purpose = "screening",
 ) -> Manifest:
     """`answers` are the site's, newest first. Unless it is `certain` to be a manifest, it must look it."""
     rows: list[ParsedRow] = []
     unused: list[str] = []
     reader = _Reader(order)
-    for table in _tables(data, answers, certain):
+    for table in _tables(data, answers, certain, purpose):
         if ask == "always" or table.header.twice or (ask == "if_unsure" and table.header.is_doubtful):
             raise WhichColumns(table)
         unused += table.header.unused
@@ -86,14 +101,16 @@ def _check_letters(rows: Sequence[ParsedRow], in_doubt: set[str]) -> None:
             )
 
 
-def _tables(data: bytes, answers: Sequence[Meanings], certain: bool) -> Iterator[ManifestTable]:
+def _tables(
+    data: bytes, answers: Sequence[Meanings], certain: bool, purpose: Purpose
+) -> Iterator[ManifestTable]:
     """Those that have the needed columns."""
     found, likeliest = False, None
     for sheet in sheets_in(data):
-        table = find_table(sheet, answers)
+        table = find_table(sheet, answers, purpose)
         if not table or not (certain or table.lists_photographs):
             continue
-        if set(table.header.columns) >= NEEDED:
+        if not table.header.missing:
             found = True
             yield table
         elif not likeliest or _likelihood(table) > _likelihood(likeliest):
@@ -102,7 +119,8 @@ def _tables(data: bytes, answers: Sequence[Meanings], certain: bool) -> Iterator
         return
     if likeliest and sum(map(bool, likeliest.header.headings)) > 1:
         raise WhichColumns(likeliest)
-    raise NoList("The manifest has no header row with the columns file and patient_id.")
+    columns = " and ".join(sorted(needed_for(purpose)))
+    raise NoList(f"The manifest has no header row with the columns {columns}.")
 
 
 def _likelihood(table: ManifestTable) -> tuple[int, ...]:
@@ -152,6 +170,9 @@ class _Reader:
         eye = eye_named(record.get("eye", ""))
         if "eye" in record and eye is None:
             faults.append(f"the eye {record['eye']} is neither right (R, OD) nor left (L, OS).")
+        diagnosis = DIAGNOSES.get(record.get("diagnosis", "").casefold())
+        if "diagnosis" in record and diagnosis is None:
+            faults.append(f"the diagnosis {record['diagnosis']} is neither 1 (glaucoma) nor 0.")
         identifier = record.get("patient_id", "")
         if fault := fault_of_id(identifier):
             faults.insert(0, fault)
@@ -165,5 +186,6 @@ class _Reader:
             eye=eye,
             visit_date=days.get("date"),
             birth_date=days.get("birth_date"),
+            diagnosis=diagnosis,
             fault=f"Row {number} of the manifest: {faults[0]}" if faults else None,
         )

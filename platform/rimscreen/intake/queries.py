@@ -77,7 +77,7 @@ def studies_to_retake(user: User, batch: Batch) -> sa.Select[Study]:
     lacking = sa.case((Study.patient_id.is_(None), lacks("R") & lacks("L")), else_=lacks("R") | lacks("L"))
     return (
         sa.select(Study)
-        .where(Study.id.in_(its_studies), Study.state != "erased")
+        .where(Study.id.in_(its_studies), Study.state != "erased", Study.purpose == "screening")
         .where(lacking & Study.outcome.is_distinct_from("no_refer") | Study.absent_eye.is_not(None))
         .options(joinedload(Study.patient))
     )

@@ -16,7 +16,7 @@ from rimscreen.core.database import now
 from rimscreen.core.keys import original_key
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.programme import Programme
-from rimscreen.intake import actions, copies, limits, manifest_rows, queries
+from rimscreen.intake import actions, copies, limits, manifest_rows, queries, validation
 from rimscreen.intake.answers import answers_at
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.arrivals import Arrival, examine, spooled
@@ -123,7 +123,7 @@ class Reception:
             raise Problem(str(reason)) from None
         with self.database.read() as db:
             order, answers = queries.date_order(db), answers_at(db, self.batch.site_id)
-        manifest = read_manifest(data, order, answers, self.ask, certain)
+        manifest = read_manifest(data, order, answers, self.ask, certain, self.batch.purpose)
         line = self._store_rows(
             self._line(sent, "skipped", _describe(manifest), "manifest"), manifest, chosen
         )
@@ -166,7 +166,9 @@ class Reception:
             matches = manifest_rows.afresh(receipt.db, [match for _, match in said])
             for line, (arrival, _), match in zip(lines, said, matches, strict=True):
                 if receipt.takes(line):
-                    if line.status == "accepted":
+                    if line.status == "accepted" and arrival.purpose == "validation":
+                        validation.admit(receipt.db, receipt.batch, line, arrival, match)
+                    elif line.status == "accepted":
                         actions.admit(known, self.actor, receipt.batch, line, arrival, match)
                     receipt.add(line)
                     if match and not is_clutter(line.file):
@@ -184,6 +186,8 @@ class Reception:
                 raise Refused("It is a ZIP inside a ZIP. Send it by itself.")
             with sent.open() as stream, spooled(stream, sent.size) as file:
                 examine(arrival, file)
+                if arrival.purpose == "validation":
+                    validation.check_diagnosed(arrival)
                 if original := copies.original_of(self.programme, arrival, file):
                     arrival.sha256, arrival.size = original.sha256, original.size
                 else:
@@ -195,7 +199,8 @@ class Reception:
                 sent, "skipped" if isinstance(refusal, NotAPhotograph) else "refused", str(refusal)
             )
         line.site_id = arrival.site_id
-        line.patient_identifier = arrival.patient_identifier and arrival.patient_identifier[:255]
+        if arrival.purpose != "validation":
+            line.patient_identifier = arrival.patient_identifier and arrival.patient_identifier[:255]
         return line
 
     def _receive_archive(self, sent: Sent) -> Line:
@@ -255,6 +260,7 @@ class Reception:
             site_id=batch.site_id,
             patient_identifier=batch.patient_identifier,
             visit_date=batch.visit_date,
+            purpose=batch.purpose,
             eye=eye,
             eye_source="name" if eye else None,
         )
@@ -298,7 +304,15 @@ def _is_list(sent: Sent) -> bool:
 
 
 def _facts(row: ManifestRow) -> tuple[object, ...]:
-    return row.site_id, row.patient_identifier, row.visit_date, row.eye, row.birth_date, bool(row.fault)
+    return (
+        row.site_id,
+        row.patient_identifier,
+        row.visit_date,
+        row.eye,
+        row.birth_date,
+        row.diagnosis,
+        bool(row.fault),
+    )
 
 
 def _describe(manifest: Manifest) -> str:

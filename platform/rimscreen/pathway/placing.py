@@ -84,9 +84,11 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
     ) & ~sa.exists().where(Analysis.photograph_id == Photograph.id)
     placements: dict[int, list[int]] = defaultdict(list)
     photographs: dict[int, set[int]] = defaultdict(set)
-    unfinished = set()
-    for study_id, placement_id, photograph_id, waits in db.execute(
-        sa.select(Study.id, Placement.id, Photograph.id, awaits_analysis | Batch.closed_at.is_(None))
+    unfinished, screened = set(), set()
+    for study_id, placement_id, photograph_id, waits, purpose in db.execute(
+        sa.select(
+            Study.id, Placement.id, Photograph.id, awaits_analysis | Batch.closed_at.is_(None), Batch.purpose
+        )
         .join(Study.placements)
         .join(Placement.photograph)
         .join(Batch, Batch.id == Photograph.batch_id)
@@ -97,7 +99,13 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         photographs[study_id].add(photograph_id)
         if waits:
             unfinished.add(study_id)
+        if purpose == "screening":
+            screened.add(study_id)
     for study in studies:
+        if study.id in placements:
+            study.purpose = (
+                "screening" if study.id in screened or study.round_number or study.outcome else "history"
+            )
         study.state = (
             "empty" if study.id not in placements else "analysing" if study.id in unfinished else "ready"
         )
@@ -105,6 +113,7 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         end_waiting(db, emptied)
     for study in studies:
         carrying.heed_departures(db, actor, study, photographs[study.id])
+    studies = [study for study in studies if study.purpose == "screening"]
     if _join_retakes(db, actor, studies):
         refresh(db, actor, locked)
         return

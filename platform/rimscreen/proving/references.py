@@ -71,7 +71,7 @@ def known(reference: ReferenceName) -> Known:
 
 
 def latest(rows: Known, camera: str) -> Known:
-    return rows.where(camera == CAMERA).order_by(Photograph.id.desc()).limit(MOST_PHOTOGRAPHS)
+    return rows.where(CAMERA.in_([camera])).order_by(Photograph.id.desc()).limit(MOST_PHOTOGRAPHS)
 
 
 def eyes_in(db: Session, rows: Known) -> list[KnownEye]:
@@ -92,7 +92,8 @@ def unseen_by(db: Session, models: Collection[str], eyes: Sequence[KnownEye]) ->
 
 def of_each(db: Session, model: str, eyes: Iterable[KnownEye], *names: str) -> dict[int, tuple[Any, ...]]:
     """Those columns for each photograph that the version has scored, in shadow or in force."""
-    ids, found = [photograph_id for one in eyes for photograph_id in one.photograph_ids], {}
+    ids = [photograph_id for one in eyes for photograph_id in one.photograph_ids]
+    found: dict[int, tuple[Any, ...]] = {}
     for table in (ShadowAnalysis, Analysis):
         scored = sa.select(table.photograph_id, *(getattr(table, name) for name in names))
         scored = scored.where(table.model == model, table.risk.is_not(None))

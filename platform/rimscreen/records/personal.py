@@ -55,6 +55,7 @@ DELETED: dict[str, tuple[str, ...]] = {
     "recall_notes": ("note",),
     "retracings": ("model", "outlines"),
     "submissions": ("answer",),
+    "validation_cases": ("person",),
 }
 
 # These cannot tell who a patient was.
@@ -73,16 +74,20 @@ KEPT: dict[str, tuple[str, ...]] = {
     "photographs": ("camera", "refusal"),
     "reviews": ("impression",),
     "rounds": ("placement_ids",),
+    "shadow_analyses": ("model", "reading"),
     # The audit trail, which holds such numbers and never a name.
     "events": ("actor", "details"),
     "links": ("digest",),
     "mentions": ("subject",),
     "unsealed_events": ("digest",),
     # Choices of sites, dates and models.
+    "adaptations": ("camera", "model", "figures", "candidate", "fault"),
+    "clearances": ("camera", "model", "reason"),
     "exports": ("site_ids", "filters", "scope", "plan_key"),
     "issued_reports": ("site_ids", "scope", "digests"),
     "look_backs": ("model", "site_ids"),
-    "model_versions": ("name", "fitted"),
+    "model_choices": ("camera", "model", "reason"),
+    "model_versions": ("name", "fitted", "fault", "camera", "fitted_on"),
     "rescores": ("model",),
     "zone_settings": ("name",),
     # What the programme writes to everyone.

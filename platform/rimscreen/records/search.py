@@ -17,7 +17,7 @@ class StudyFilters(Paging):
     site: str | None = None
     first_date: date | None = Field(None, description="Of the visit.")
     last_date: date | None = None
-    state: Literal["analysing", "ungraded", "graded", "unidentified"] | None = None
+    state: Literal["analysing", "ungraded", "graded", "unidentified", "history"] | None = None
     outcome: Outcome | None = None
 
 
@@ -29,6 +29,7 @@ STATES = {
     "analysing": Study.state == "analysing",
     "ungraded": (Study.state == "ready") & Study.outcome.is_(None),
     "graded": Study.outcome.is_not(None),
+    "history": Study.purpose == "history",
     "unidentified": Study.patient_id.is_(None),
 }
 
@@ -36,6 +37,8 @@ STATES = {
 def conditions(search: StudySearch) -> list[sa.ColumnElement[bool]]:
     check_order(search.first_date, search.last_date)
     found = [STATES[search.state]] if search.state else []
+    if search.state != "history" and (search.state or not search.patient):  # a patient's is found with them
+        found.append(Study.purpose == "screening")
     if search.site:
         found.append(Study.site_id.in_(sa.select(Site.id).filter_by(name=search.site)))
     if search.first_date:

@@ -12,7 +12,7 @@ from rimscreen.accounts.queries import site_for, sites_of
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.days import between, check_order
 from rimscreen.core.formats import day
-from rimscreen.records.tables.intake import Line
+from rimscreen.records.tables.intake import NOT_SCREENING, Line
 from rimscreen.records.tables.studies import Photograph, Placement, Study
 
 NO_CAMERA = "(not stated)"
@@ -61,6 +61,7 @@ class Selection:
     def of_any_camera(self) -> sa.ColumnElement[bool]:
         """Quicker, for rows that will be matched to the chosen studies anyway."""
         chosen = Study.site_id.in_(self.site_ids) & (Study.state != "empty")
+        chosen &= Study.purpose == "screening"
         first, last = self.filters.first_date, self.filters.last_date
         if first or last:
             # Not by `coalesce`, whose rows PostgreSQL cannot estimate.
@@ -82,6 +83,7 @@ class Selection:
         chosen = Line.site_id.in_(self.site_ids) & between(
             Line.created_at, self.filters.first_date, self.filters.last_date
         )
+        chosen &= Line.batch_id.not_in(NOT_SCREENING)
         if self.filters.camera:
             taken = sa.exists().where(Photograph.id == Line.photograph_id, self.by_camera(Photograph.camera))
             chosen &= taken

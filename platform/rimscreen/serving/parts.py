@@ -12,6 +12,7 @@ from rimscreen.core.problems import Problem
 from rimscreen.core.programme import Programme
 from rimscreen.core.tls import dicom_context
 from rimscreen.intake.callers import OUR_AE_TITLE
+from rimscreen.records.models import choices
 from rimscreen.serving.logs import log_to_stderr
 from rimscreen.serving.processes import Child, supervise
 from rimscreen.serving.sweeper import Sweeper, steps
@@ -71,7 +72,13 @@ def workers(programme: Programme, processes: int | None, at_most: int | None = N
     # Each process that feeds a GPU keeps about two cores busy, and takes its own share of the card's memory.
     default = min(max(cores // 2, 1), MOST_WORKERS_ON_A_GPU) if programme.settings.device == "cuda" else cores
     processes = processes or min(default, at_most or default)
-    typer.echo(f"Workers: {processes}, with the model {programme.bundle.version}", err=True)
+    with programme.database.read() as db:
+        chosen = choices(db).programme
+    typer.echo(f"Workers: {processes}, with the model {chosen or programme.bundle.version}", err=True)
+    if chosen not in (None, programme.bundle.version):
+        typer.echo(
+            f"The Models page has put that in force, in place of {programme.bundle.version}.", err=True
+        )
     return Child("workers", ["rimscreen_workers", str(processes)])
 
 

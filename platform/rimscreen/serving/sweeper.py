@@ -8,6 +8,7 @@ from collections.abc import Callable
 from sqlalchemy.exc import OperationalError
 
 import rimscreen.follow_up.sweeps
+import rimscreen.proving.sweeps
 import rimscreen.trail.sweeps
 from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
@@ -49,6 +50,7 @@ def steps() -> list[SweepStep]:
         joining.sweep,
         tags.sweep,
         keep_version,
+        rimscreen.proving.sweeps.sweep,
         lambda programme: closing.sweep(programme.database),
         lambda programme: leases.sweep(programme.database),
         submissions.sweep,

@@ -16,6 +16,7 @@ from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Correction, Draft, Flag, Grade, Review
 from rimscreen.records.tables.intake import Line, ManifestRow
 from rimscreen.records.tables.letters import Letter
+from rimscreen.records.tables.models import ValidationCase
 from rimscreen.records.tables.routine import RecallNote
 from rimscreen.records.tables.studies import Photograph
 
@@ -33,6 +34,7 @@ def wipe_photographs(db: Session, photographs: Sequence[Photograph]) -> None:
     db.execute(sa.delete(Alignment).where(Alignment.photograph_id.in_(ids) | Alignment.earlier_id.in_(ids)))
     db.execute(sa.delete(Retracing).where(Retracing.photograph_id.in_(ids)))
     wipe(db, Correction, Correction.photograph_id.in_(ids))
+    db.execute(sa.delete(ValidationCase).where(ValidationCase.photograph_id.in_(ids)))
     settled_at = sa.func.coalesce(Mistake.settled_at, sa.literal(now(), Mistake.settled_at.type))
     wipe(db, Mistake, Mistake.photograph_id.in_(ids), settled_at=settled_at)
     for one in ids:

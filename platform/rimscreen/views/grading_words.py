@@ -66,7 +66,12 @@ PROTOCOLS: dict[ProtocolName, tuple[str, str]] = {
     "triage": (
         "Triage",
         "The model closes low-risk studies with two gradable, unflagged eyes, all but a sample. "
-        "The others get double grading.",
+        "The others get double grading, as does any camera that lacks the evidence on the Models page.",
+    ),
+    "silent": (
+        "Silent trial",
+        "Graders never see the model, and it does not order the queue. Every study is read twice. "
+        "For a first trial of the model.",
     ),
 }
 

@@ -32,9 +32,11 @@ def sight_of(user: User, history: History, occasion: Occasion) -> Sight:
     oversees = may_arbitrate(user) and occasion != "listed"
     oversees &= final or read_flag or (occasion == "printed" and history.result.decision is not None)
     by_role = (may_see_scores(user) or oversees) and not as_grader
+    silent = bool(grading and grading.protocol == "silent")
     called_in = read_flag or any(review.stage == "arbitration" for review in reviews)
     return Sight(
-        scores=by_role or any(review.unmasked for review in reviews),
+        scores=(by_role and (may_see_scores(user) or not silent))
+        or any(review.unmasked for review in reviews),
         others=by_role or final or (may_arbitrate(user) and called_in),
         by_role=by_role,
         as_grader=as_grader,

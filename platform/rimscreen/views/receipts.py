@@ -13,7 +13,7 @@ from rimscreen.pathway import analysis_jobs
 from rimscreen.records.tables.analyses import AnalysisJob
 from rimscreen.records.tables.intake import Batch, Line, LineKind, LineStatus
 from rimscreen.records.tables.patients import Patient
-from rimscreen.records.tables.studies import EYES, Placement, Study
+from rimscreen.records.tables.studies import EYES, Placement, Purpose, Study
 from rimscreen.views.photographs import PhotographView, present_photograph
 from rimscreen_models.limits import MAX_BYTES
 from rimscreen_models.results import Eye
@@ -24,6 +24,7 @@ class BatchView(BaseModel):
     site: str
     uploader: str = Field(description="A user's name, or a source's.")
     source_id: int | None
+    purpose: Purpose
     created_at: datetime
     closed: bool
     cancelled: bool
@@ -108,6 +109,7 @@ def present_batches(db: Session, batches: Sequence[Batch]) -> list[BatchView]:
             site=batch.site.name,
             uploader=sender.name if (sender := batch.source or batch.uploader) else "",
             source_id=batch.source_id,
+            purpose=batch.purpose,
             created_at=batch.created_at,
             closed=batch.closed_at is not None,
             cancelled=batch.cancelled,

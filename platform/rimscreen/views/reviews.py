@@ -45,7 +45,7 @@ class EarlierVisit(BaseModel):
 
 
 class ReviewView(ReviewLease):
-    masked: bool = Field(description="True until the impression is given.")
+    masked: bool = Field(description="True until the impression is given, if one is wanted.")
     impression: dict[Eye, Verdict] | None
     study: StudyView
     earlier: list[EarlierVisit] = Field(description="The patient's earlier visits, the latest first.")
@@ -94,7 +94,7 @@ def _present_review(db: Session, user: User, review_id: int) -> ReviewView:
     view = present_study(user, study, "graded")
     return ReviewView(
         **present_lease(review).model_dump(),
-        masked=not review.unmasked,
+        masked=not review.unmasked and review.grading.protocol != "silent",
         impression=review.impression,
         study=view,
         compared=present_comparisons(user, study, view, earlier, "graded"),

@@ -10,7 +10,7 @@ from rimscreen.records.results import Measured, measured
 from rimscreen.records.tables.decisions import Basis, Decision, ReferralReason
 from rimscreen.records.tables.follow_up import FollowUpState, Priority
 from rimscreen.records.tables.grading import Progress, ProtocolName, Verdict
-from rimscreen.records.tables.studies import EYES, Outcome, Study, StudyState
+from rimscreen.records.tables.studies import EYES, Outcome, Purpose, Study, StudyState
 from rimscreen.views.grades import DecisionView, FlagView, GradeView, present_grade
 from rimscreen.views.histories import History, history_of
 from rimscreen.views.masking import Occasion, Sight, sight_of
@@ -62,6 +62,7 @@ class StudyView(BaseModel):
     patient: PatientView | None
     visit_date: date | None
     state: StudyState
+    purpose: Purpose = Field(description="A `history` study is kept for comparison, and is never graded.")
     outcome: Outcome | None
     eyes: dict[Eye, list[PhotographView]]  # the best gradable photograph first
     unknown_eye: list[PhotographView]
@@ -103,6 +104,7 @@ def present_study(user: User, study: Study, occasion: Occasion = "opened") -> St
         patient=PatientView.model_validate(study.patient) if study.patient else None,
         visit_date=study.visit_date,
         state=study.state,
+        purpose=study.purpose,
         outcome=None,
         eyes=_by_eye(by_quality),
         unknown_eye=[one for one in by_quality if one.eye is None],

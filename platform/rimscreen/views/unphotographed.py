@@ -8,7 +8,7 @@ from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import Site, User
 from rimscreen.records.register import records_called, survivors
 from rimscreen.records.search import patients_like
-from rimscreen.records.tables.intake import Line, ManifestRow
+from rimscreen.records.tables.intake import NOT_SCREENING, Line, ManifestRow
 from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.tables.studies import Study
 
@@ -42,6 +42,7 @@ def _unregistered(db: Session, user: User, identifier: str) -> list[Unphotograph
     for said, name in ((Line, sa.null()), (ManifestRow, ManifestRow.patient_name)):
         named = sa.select(Site, said.patient_identifier, name).join_from(Site, said, said.site_id == Site.id)
         named = named.where(said.patient_key == (key_of(identifier) or ""), at_sites_of(user, Site.id))
+        named = named.where(said.batch_id.not_in(NOT_SCREENING))
         for site, stated, stated_name in db.execute(named.limit(MOST)):
             found[site] = Unphotographed(id=None, identifier=stated, name=stated_name, site=site.name)
     return [one for site, one in found.items() if not records_called(db, site.id, identifier)]

@@ -14,6 +14,8 @@ import rimscreen.web.intake.api
 import rimscreen.web.intake.pages
 import rimscreen.web.intake.reading_api
 import rimscreen.web.intake.receipt_api
+import rimscreen.web.models.api
+import rimscreen.web.models.pages
 import rimscreen.web.operations.api
 import rimscreen.web.operations.pages
 import rimscreen.web.operations.probe_pages
@@ -51,6 +53,7 @@ PAGES = [
     rimscreen.web.failsafe.look_back_pages.blueprint,
     rimscreen.web.failsafe.pages.blueprint,
     rimscreen.web.intake.pages.blueprint,
+    rimscreen.web.models.pages.blueprint,
     rimscreen.web.operations.pages.blueprint,
     rimscreen.web.operations.probe_pages.blueprint,
     rimscreen.web.operations.zone_pages.blueprint,
@@ -73,6 +76,7 @@ API = [
     rimscreen.web.intake.api.blueprint,
     rimscreen.web.intake.reading_api.blueprint,
     rimscreen.web.intake.receipt_api.blueprint,
+    rimscreen.web.models.api.blueprint,
     rimscreen.web.operations.api.blueprint,
     rimscreen.web.operations.zone_api.blueprint,
     rimscreen.web.patients.api.blueprint,

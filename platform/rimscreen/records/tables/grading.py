@@ -9,7 +9,7 @@ from rimscreen.core.database import Table, partial_index
 from rimscreen.records.tables.studies import Outcome
 from rimscreen_models.results import Eye
 
-ProtocolName = Literal["double", "single", "triage"]
+ProtocolName = Literal["double", "single", "triage", "silent"]
 Verdict = Literal["refer", "no_refer", "ungradable", "absent"]
 Reason = Literal["blurred", "exposure", "media_opacity", "artefact", "disc_not_shown", "other", "missing"]
 Finding = Literal[
@@ -111,7 +111,8 @@ class Review(Table):
 
     @property
     def unmasked(self) -> bool:
-        return self.model_first or self.impression is not None or self.state == "graded"
+        answered = self.model_first or self.impression is not None or self.state == "graded"
+        return answered and self.grading.protocol != "silent"
 
 
 class Draft(Table):

@@ -1,7 +1,7 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint, false
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, false, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import Site, User
@@ -42,6 +42,9 @@ class Batch(NamesPatient, Table):
     site: Mapped[Site] = relationship()
     uploader: Mapped[User | None] = relationship()
     source: Mapped[Source | None] = relationship()
+
+
+NOT_SCREENING = select(Batch.id).where(Batch.purpose != "screening").correlate(None)
 
 
 class Line(NamesPatient, Table):

@@ -25,6 +25,7 @@ from rimscreen.intake.limits import (
 from rimscreen.intake.manifests import Ask
 from rimscreen.intake.reception import Reception, Sent
 from rimscreen.records.tables.intake import Batch
+from rimscreen.records.tables.studies import Purpose
 from rimscreen.views.batches import BatchList, view_batch, view_batches
 from rimscreen.views.receipts import BatchView, LineView, present_line
 from rimscreen.web import current
@@ -41,6 +42,11 @@ class NewBatch(Entry):
     )
     visit_date: date | None = Field(None, description="For the files that do not carry one.")
     pattern: str | None = Field(None, max_length=200, description="Of the file names: `{patient}_{eye}`.")
+    purpose: Purpose = Field(
+        "screening",
+        description="`history` is earlier visits, for comparison, which are never graded. `validation` is "
+        "a set whose manifest has a `diagnosis` column, to judge models by.",
+    )
 
 
 class UnsentFile(BaseModel):
@@ -113,7 +119,9 @@ def _sent(default_name: str = "") -> Sent:
 def open_batch(new: NewBatch) -> BatchView:
     """Open a batch. Send its manifest if it has one, then its files one by one, and then close it."""
     with current.transaction() as db:
-        batch = batches.open_batch(db, current.user(), new.site, new.patient_id, new.visit_date, new.pattern)
+        batch = batches.open_batch(
+            db, current.user(), new.site, new.patient_id, new.visit_date, new.pattern, new.purpose
+        )
     return view_batch(current.programme(), current.user(), batch.id)
 
 

@@ -10,6 +10,7 @@ const MEANINGS = {
   birth_date: "Birth date",
   site: "Site",
   camera: "Camera",
+  diagnosis: "Diagnosis, in a validation set",
 };
 
 // Gives { heading: meaning }, or null if the user gives up.
