@@ -7,12 +7,18 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from rimscreen.accounts.permissions import Permission, may_oversee_queue, may_settle_identities, not_allowed
+from rimscreen.accounts.permissions import (
+    Permission,
+    may_contact_patients,
+    may_oversee_queue,
+    may_settle_identities,
+    not_allowed,
+)
 from rimscreen.accounts.tables import User
 from rimscreen.follow_up import queries
 
 FOLLOW_UP, GRADING, FILES = "Referrals and recalls", "Grading", "Files and identities"
-CONNECTIONS = "Connections"
+LETTERS, CONNECTIONS = "Letters", "Connections"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class List:
 
     @property
     def permission(self) -> Permission:
+        if self.group == LETTERS:
+            return may_contact_patients
         return may_settle_identities if self.group == FILES else may_oversee_queue
 
     def named(self, rows: Sequence[Any]) -> dict[str, list[int]]:
@@ -71,6 +79,13 @@ LISTS = {
         "Recalls booked",
         "Each leaves the list when the patient's new photographs arrive.",
         queries.booked,
+    ),
+    "letters": List(
+        LETTERS,
+        "Results not yet sent",
+        "Print each site's letters, post them, and mark the mailing as sent.",
+        queries.unsent_letters,
+        7,
     ),
     "urgent": List(GRADING, "Urgent findings", OPEN, queries.urgent_flags, 1),
     "flags": List(GRADING, "Other flags for a senior", OPEN, queries.other_flags, 7),

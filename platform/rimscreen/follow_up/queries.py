@@ -12,12 +12,14 @@ from rimscreen.core.database import now
 from rimscreen.core.lookups import finds
 from rimscreen.grading import queries as grading
 from rimscreen.grading.eligibility import waiting
+from rimscreen.records import letters
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.deliveries import DeliveryJob, ResultDestination
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.intake import Batch, Line, ManifestRow
+from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.tables.sources import Source
 from rimscreen.records.tables.studies import Photograph, Placement, Study
@@ -270,3 +272,16 @@ def recalls(db: Session, user: User) -> Rows:
 
 def booked(db: Session, user: User) -> Rows:
     return _follow_ups(user, FollowUp.state == "booked", clock=FollowUp.due_at)
+
+
+def unsent_letters(db: Session, user: User) -> Rows:
+    printed = "Printed in mailing " + sa.cast(Letter.mailing_id, sa.Text) + ", but not yet marked as sent."
+    detail = sa.case(
+        (Letter.state == "printed", printed),
+        else_=sa.func.coalesce(
+            sa.case(letters.HOLDS, value=letters.hold_on(Letter.kind)),
+            sa.case((Letter.kind == "withdrawn", "A correction: the result that they had is withdrawn.")),
+        ),
+    )
+    query = sa.select(Letter).join(Letter.study).where(letters.is_awaited(), at_sites_of(user, Study.site_id))
+    return _rows(query, Letter.id, Study.site_id, Letter.created_at, study_id=Study.id, detail=detail)

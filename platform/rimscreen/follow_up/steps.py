@@ -16,7 +16,7 @@ from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.follow_up.diagnosing import NewDiagnoses
 from rimscreen.grading import referrals
-from rimscreen.records import diagnoses, follow_ups
+from rimscreen.records import diagnoses, follow_ups, routine
 from rimscreen.records.tables.follow_up import (
     ATTEND_WITHIN,
     Closure,
@@ -108,6 +108,7 @@ def take_step(
     elif follow_up.state == "attended":
         _take_back_diagnoses(db, user, follow_up)
     _advance(follow_up, new, day)
+    routine.heed_step(db, user, follow_up, new.step, new.reason, day)
     follow_ups.add_step(
         db, user, follow_up, new.step, day, new.reason if new.step == "closed" else None, note
     )

@@ -1,7 +1,7 @@
 """Which letter a study is owed: one whenever its result differs from what its patient was last told.
 
-Whatever may change that calls `heed`. The letters are settled as the transaction commits, so that a result
-which lapses and comes back within one move owes nothing.
+A decision or a move calls `heed`, and referrals are watched at every flush. The letters are settled as the
+transaction commits, so that a result which lapses and comes back within one move owes nothing.
 """
 
 from collections import defaultdict
@@ -11,14 +11,17 @@ from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm.attributes import get_history
 
 from rimscreen.records import register, routine
 from rimscreen.records.results import Result, results_of
+from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.letters import Letter, LetterKind, LetterState
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Placement, Study
 
+STUDIES_AT_ONCE = 1000
 UNSENT: tuple[LetterState, ...] = ("owed", "printed")
 DOUBTFUL: tuple[LetterState, ...] = ("overtaken", "repeated")
 HOLDS = {
@@ -89,13 +92,27 @@ def is_awaited() -> sa.ColumnElement[bool]:
 
 def heed(db: Session, *study_ids: int | None) -> None:
     """The caller holds their locks."""
-    if heed not in db.info:
-        sa.event.listen(db, "before_commit", _settle_all, once=True)
     db.info.setdefault(heed, set()).update(filter(None, study_ids))
 
 
-def _settle_all(db: Session) -> None:
-    ids = db.info.pop(heed)
+@sa.event.listens_for(Session, "after_flush")
+def _watch(db: Session, _: object) -> None:
+    for row in (*db.new, *db.dirty):
+        if isinstance(row, FollowUp):
+            heed(db, *get_history(row, "study_id").sum())  # the one that it left, too
+
+
+@sa.event.listens_for(Session, "before_commit")
+def _settle_heeded(db: Session) -> None:
+    if db.in_nested_transaction() or db.info.get("erasing"):
+        return
+    db.flush()
+    ids = sorted(db.info.pop(heed, ()))
+    for start in range(0, len(ids), STUDIES_AT_ONCE):
+        _settle_all(db, set(ids[start : start + STUDIES_AT_ONCE]))
+
+
+def _settle_all(db: Session, ids: set[int]) -> None:
     for study_id, letters in letters_of(db, ids).items():
         study = db.get_one(Study, study_id)
         for letter in gone_out(letters):
@@ -119,7 +136,10 @@ def _home_of(db: Session, letter: Letter, study: Study) -> Study:
         register.surviving(db, db.get_one(Patient, one)) for one in (letter.patient_id, study.patient_id)
     )
     if person != owner:  # a merge was undone
-        return register.study_for(db, study.site_id, person, letter.visit_date)
+        home = register.study_for(db, study.site_id, person, letter.visit_date)
+        if home.state == "analysing" and not home.placements:  # it was made just now
+            home.state = "empty"
+        return home
     if study.state != "empty":
         return study
     was = aliased(Placement)

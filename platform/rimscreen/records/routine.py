@@ -10,7 +10,7 @@ from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.core import zone
 from rimscreen.core.database import now
-from rimscreen.records.tables.follow_up import FollowUp
+from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.routine import RecallInterval, RecallNote
 from rimscreen.records.tables.studies import Study
@@ -52,13 +52,21 @@ def undo_note(db: Session, user: User, note: RecallNote) -> None:
 
 
 def heed_step(db: Session, user: User, follow_up: FollowUp, step: str, reason: str | None, day: date) -> None:
-    """Why a person closed a referral or a recall may be true of the patient too, until they reopen it."""
+    """Why a person closed a referral or a recall may be true of the patient too, until they reopen it.
+
+    Call it before the step is added.
+    """
     patient_id = db.get_one(Study, follow_up.study_id).patient_id
     if step == "closed" and reason in ("died", "moved_away", "under_care") and patient_id:
         note = RecallNote(patient_id=patient_id, circumstance=reason, day=day, follow_up_id=follow_up.id)
         add_note(db, user, note)
     elif step == "reopened":
-        for note in db.scalars(sa.select(RecallNote).filter_by(follow_up_id=follow_up.id, undone_at=None)):
+        steps = sa.select(FollowUpStep.reason).filter_by(follow_up_id=follow_up.id)
+        taken_back = steps.order_by(FollowUpStep.id.desc()).limit(1).scalar_subquery()
+        made = sa.select(RecallNote).filter_by(
+            follow_up_id=follow_up.id, circumstance=taken_back, undone_at=None
+        )
+        for note in db.scalars(made):
             undo_note(db, user, note)
 
 

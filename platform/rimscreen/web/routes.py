@@ -4,6 +4,8 @@ import rimscreen.web.accounts.login_pages
 import rimscreen.web.accounts.pages
 import rimscreen.web.audit.api
 import rimscreen.web.audit.pages
+import rimscreen.web.due.api
+import rimscreen.web.due.pages
 import rimscreen.web.failsafe.answer_api
 import rimscreen.web.failsafe.answer_pages
 import rimscreen.web.failsafe.api
@@ -14,6 +16,10 @@ import rimscreen.web.intake.api
 import rimscreen.web.intake.pages
 import rimscreen.web.intake.reading_api
 import rimscreen.web.intake.receipt_api
+import rimscreen.web.letters.api
+import rimscreen.web.letters.pages
+import rimscreen.web.letters.wording_api
+import rimscreen.web.letters.wording_pages
 import rimscreen.web.models.api
 import rimscreen.web.models.pages
 import rimscreen.web.operations.api
@@ -49,10 +55,13 @@ PAGES = [
     rimscreen.web.accounts.login_pages.blueprint,
     rimscreen.web.accounts.pages.blueprint,
     rimscreen.web.audit.pages.blueprint,
+    rimscreen.web.due.pages.blueprint,
     rimscreen.web.failsafe.answer_pages.blueprint,
     rimscreen.web.failsafe.look_back_pages.blueprint,
     rimscreen.web.failsafe.pages.blueprint,
     rimscreen.web.intake.pages.blueprint,
+    rimscreen.web.letters.pages.blueprint,
+    rimscreen.web.letters.wording_pages.blueprint,
     rimscreen.web.models.pages.blueprint,
     rimscreen.web.operations.pages.blueprint,
     rimscreen.web.operations.probe_pages.blueprint,
@@ -70,18 +79,21 @@ PAGES = [
 ]
 API = [
     rimscreen.web.audit.api.blueprint,
+    rimscreen.web.due.api.blueprint,
     rimscreen.web.failsafe.answer_api.blueprint,
     rimscreen.web.failsafe.api.blueprint,
     rimscreen.web.failsafe.look_back_api.blueprint,
     rimscreen.web.intake.api.blueprint,
     rimscreen.web.intake.reading_api.blueprint,
     rimscreen.web.intake.receipt_api.blueprint,
+    rimscreen.web.letters.api.blueprint,
+    rimscreen.web.letters.wording_api.blueprint,
     rimscreen.web.models.api.blueprint,
     rimscreen.web.operations.api.blueprint,
     rimscreen.web.operations.zone_api.blueprint,
     rimscreen.web.patients.api.blueprint,
-    rimscreen.web.patients.register_api.blueprint,
     rimscreen.web.patients.erasure_api.blueprint,
+    rimscreen.web.patients.register_api.blueprint,
     rimscreen.web.patients.settle_api.blueprint,
     rimscreen.web.reports.api.blueprint,
     rimscreen.web.reports.export_api.blueprint,

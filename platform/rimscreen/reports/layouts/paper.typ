@@ -59,3 +59,17 @@
     }
   })
 }
+
+// What `letterhead.for_layout` gave, with its logo at most so high.
+#let letterhead(head, height) = block(width: 100%, stroke: (bottom: 1pt + accent), inset: (bottom: 6pt), grid(
+  columns: (auto, 1fr, auto),
+  align: (left + horizon, left + horizon, right + horizon),
+  if head.logo != none {
+    pad(right: 10pt, context {
+      let logo = image.with(bytes(head.logo), alt: head.name)
+      if measure(logo(height: height)).width > 3 * height { logo(width: 3 * height) } else { logo(height: height) }
+    })
+  },
+  bold(13pt, accent, head.name),
+  pad(left: 10pt, block(width: 62mm, text(8pt, quiet, head.contact.join(linebreak())))),
+))
