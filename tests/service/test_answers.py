@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import openpyxl
 import pytest
+from playwright.sync_api import expect
 
 from rimscreen.audit.tables import Event
 from rimscreen.core.problems import Problem
@@ -266,3 +267,24 @@ def test_reports_and_the_export_give_what_the_hospital_found(clinic, admin, seni
     assert "Only the referred reach a hospital" in admin.page("/reports")
     assert "Only the referred reach a hospital" in words_in(pdf_of(admin.api("GET", "reports/programme.pdf")))
     assert ["Cases found"] in rows_in(admin.api("GET", "reports/programme.csv"))
+
+
+@embedded
+def test_a_manager_previews_a_sheet_and_records_it(clinic, senior, manager, installation, page):
+    for patient in ("<b>1", "2"):
+        sent(clinic, senior, patient)
+    installation.serve("web")
+    cookie = manager.browser.get_cookie("rimscreen")
+    page.context.add_cookies([{"name": cookie.key, "value": cookie.value, "url": installation.url}])
+    page.goto(installation.url)
+    page.get_by_role("link", name="Hospital's answers").click()
+    sheet = f"{HEADER}\n<b>1,{on(9)},glaucoma,normal\n2,{on(9)},DNA,".encode()
+    page.get_by_label("Spreadsheet, as").set_input_files(
+        {"name": "answers.csv", "mimeType": "text/csv", "buffer": sheet}
+    )
+    expect(page.get_by_role("row", name="<b>1")).to_contain_text("To record")
+    expect(page.get_by_role("row", name="DNA")).to_contain_text("Left out")
+    assert diagnosed(manager, 1) is None
+    page.get_by_role("button", name="Record 1 row").click()
+    expect(page.get_by_role("status")).to_contain_text("1 row recorded, 1 row left out.")
+    assert diagnosed(manager, 1) == {"R": "glaucoma", "L": "normal"}

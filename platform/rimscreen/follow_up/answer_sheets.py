@@ -114,6 +114,8 @@ def read_answers(data: bytes, order: DateOrder | None) -> list[SheetRow]:
                 row.fault = str(fault)
             if not in_workbook and "".join(cells[len(columns) :]).strip():
                 row.fault = "It has more cells than the header. Quote any value that holds a comma."
+            elif not in_workbook and any("\n" in cell for cell in record.values()):
+                row.fault = "A cell spans lines. Is a quotation mark open?"
             rows.append(row)
             if len(rows) > MAX_ROWS:
                 raise Problem(f"The sheet has more than the limit of {MAX_ROWS:,} rows. Send it in parts.")
@@ -173,8 +175,6 @@ def _read_row(row: SheetRow, record: dict[AnswerColumn, str], days: dates.SheetD
         return found
 
     row.patient_id = record.get("patient_id", "")[:LONGEST_HEADING]
-    if any("\n" in cell for column, cell in record.items() if column != "name"):
-        raise BadRow("A cell spans lines. Is a quotation mark open?")
     row.attended_on = day("attended", "date")
     if fault := fault_of_id(record.get("patient_id", "")):
         raise BadRow(fault[0].upper() + fault[1:])

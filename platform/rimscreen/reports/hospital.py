@@ -144,11 +144,12 @@ def _cases(referrals: Frame, screened: Frame) -> Section:
     yields = ReportTable.of(
         "cases",
         "Patients found to have glaucoma",
-        screened=("Patients screened", "count"),
+        patients=("Patients", "text"),
+        screened=("Screened", "count"),
         cases=("Cases found", "count"),
         share=("Share", "percent"),
     )
-    yields.add(len(patients), int(cases.sum()), share(cases, Sample.whole(patients)))
+    yields.add("With an outcome", len(patients), int(cases.sum()), share(cases, Sample.whole(patients)))
     section.charts, section.tables = [charts.bars("Attended referrals", bars)], [table, yields]
     return section
 
