@@ -8,6 +8,7 @@ import typer
 from rimscreen.commands import accounts as account_commands
 from rimscreen.commands import audit as audit_commands
 from rimscreen.commands import backups as backup_commands
+from rimscreen.commands import destinations as destination_commands
 from rimscreen.commands import intake as intake_commands
 from rimscreen.commands import operations as operation_commands
 from rimscreen.commands import serving as serving_commands
@@ -24,6 +25,7 @@ app = typer.Typer(
 app.add_typer(serving_commands.app)
 app.add_typer(intake_commands.app)
 app.add_typer(source_commands.app)
+app.add_typer(destination_commands.app, name="destination")
 app.add_typer(model_commands.app)
 app.add_typer(account_commands.app)
 app.add_typer(audit_commands.app, name="audit")

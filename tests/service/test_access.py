@@ -84,7 +84,7 @@ def test_every_route_needs_a_login(clinic, study):
     visitor = clinic.visitor()
     for method, path in private_routes(clinic):
         answer = visitor.browser.open(path, method=method)
-        if path.startswith("/api/"):
+        if path.startswith(("/api/", "/fhir/")):
             assert answer.status_code == 401, path
         else:
             assert answer.location.startswith("/login"), path

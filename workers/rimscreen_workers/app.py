@@ -19,10 +19,12 @@ from rimscreen.core import jobs
 from rimscreen.core.broker import Broker, task_for
 from rimscreen.core.programme import Programme
 from rimscreen.core.settings import load_settings
+from rimscreen.deliveries import couriers
 from rimscreen.operations import heartbeats
 from rimscreen.proving import adapting, survey
 from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
 from rimscreen.records.tables.comparisons import ComparisonJob
+from rimscreen.records.tables.deliveries import DeliveryJob
 from rimscreen.records.tables.models import AdaptationJob, CheckJob, ShadowJob, SurveyJob
 from rimscreen.reports import exports
 from rimscreen.reports.tables import ExportJob
@@ -95,6 +97,14 @@ def _compare() -> None:
         compare_visits(_programme(), _worker().analyser)
 
 
+def _deliver() -> None:
+    couriers.dispatch(_programme(), lambda: bool(_stopping[0]))
+
+
+def _recall_couriers(**_: object) -> None:
+    couriers.recall()
+
+
 def serve(kind: type[jobs.Job], work: Callable[[], None]) -> None:
     """Adds the task that a message about that kind of job starts."""
 
@@ -127,9 +137,11 @@ def unless_one_waits(task: Task, celery: Celery, consumer: Any) -> Callable[...,
 
 
 signals.worker_shutting_down.connect(_tell_the_pool)
+signals.worker_process_shutdown.connect(_recall_couriers)
 serve(AnalysisJob, _analyse)
 serve(PictureJob, lambda: make_pictures(_programme()))
 serve(ComparisonJob, _compare)
+serve(DeliveryJob, _deliver)
 serve(ExportJob, lambda: exports.work(_programme()))
 
 

@@ -169,6 +169,7 @@ def undelivered(db: Session, user: User) -> Rows:
     job, to = DeliveryJob, ResultDestination
     query = sa.select(job).join(to, to.id == job.destination_id).join(Study, Study.id == job.study_id)
     query = query.where(job.state.in_(["waiting", "running", "failed"]), at_sites_of(user, Study.site_id))
+    query = query.where(to.removed_at.is_(None))
     why = sa.case((to.paused, "It is paused."), else_=sa.func.coalesce(to.fault, job.reason, "On its way."))
     detail = sa.literal("To ").concat(to.name).concat(". ").concat(why)
     return _rows(query, job.id, Study.site_id, job.created_at, study_id=Study.id, detail=detail)

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from rimscreen.records.tables.decisions import ReferralReason
+from rimscreen.records.tables.examinations import Method
 from rimscreen.records.tables.follow_up import Priority
 from rimscreen.records.tables.studies import Outcome
 from rimscreen_models.results import Eye
@@ -19,7 +20,7 @@ class PublishedFigure(BaseModel):
     measure: Measure
     eye: Eye
     value: float | str | None  # none once it is withdrawn
-    method: str | None = None
+    method: Method | None = None
 
 
 class PublishedReport(BaseModel):
@@ -27,6 +28,7 @@ class PublishedReport(BaseModel):
     decided_at: datetime
     outcome: Outcome
     reasons: list[ReferralReason]
+    referred_for: ReferralReason | None = None  # while there is a referral, whatever the outcome
     urgent: bool
 
 
@@ -44,3 +46,8 @@ class Published(BaseModel):
     edition: int = 0  # of the report. Withdrawing it makes one too; a step of the referral does not
     issued_at: datetime | None = None  # of that edition
     referral: PublishedReferral | None = None
+
+    @property
+    def stands(self) -> bool:
+        """Otherwise all of it is withdrawn, which is news only to a system that has had it."""
+        return bool(self.report or (self.referral and self.referral.status in ("active", "completed")))

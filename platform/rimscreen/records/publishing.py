@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, joinedload, selectinload
+from sqlalchemy.orm.attributes import get_history
 
 from rimscreen.core.database import Database, Row, lock, now
 from rimscreen.records.examinations import Clinical, clinical_of_each
@@ -48,18 +49,19 @@ def announce(db: Session, study_id: int) -> None:
 
 @sa.event.listens_for(Session, "after_flush")
 def _watch(db: Session, _: object) -> None:
-    for row in (*db.new, *db.dirty):
+    new = db.new
+    for row in (*new, *db.dirty):
         if isinstance(row, FollowUp | Examination):
-            for study_id in sa.inspect(row).attrs.study_id.history.sum():  # the one that it left, too
+            for study_id in get_history(row, "study_id").sum():  # the one that it left, too
                 announce(db, study_id)
-        elif isinstance(row, Study) and row not in db.new and _changed(row, "patient_id", "visit_date"):
+        elif isinstance(row, Study) and row not in new and _changed(row, "patient_id", "visit_date"):
             announce(db, row.id)
-        elif isinstance(row, Patient) and row not in db.new and _changed(row, *IDENTITY):
+        elif isinstance(row, Patient) and row not in new and _changed(row, *IDENTITY):
             db.info.setdefault("renamed", set()).add(row.id)
 
 
 def _changed(row: Study | Patient, *columns: str) -> bool:
-    return any(sa.inspect(row).attrs[column].history.has_changes() for column in columns)
+    return any(get_history(row, column).has_changes() for column in columns)
 
 
 @sa.event.listens_for(Session, "before_commit")
@@ -157,6 +159,7 @@ def _report(result: Result, before: Collection[Published], being_graded: bool) -
         decided_at=decision.created_at,
         outcome=decision.outcome,
         reasons=decision.reasons,
+        referred_for=result.referral.reason if result.referral else None,
         urgent=bool(result.referral and result.referral.priority == "urgent"),
     )
 

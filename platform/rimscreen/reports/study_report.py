@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from sqlalchemy.orm import Session
+
 from rimscreen.accounts.tables import User
 from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
@@ -9,13 +11,20 @@ from rimscreen.pathway.pictures import picture_of
 from rimscreen.records.studies import get_study
 from rimscreen.records.tables.studies import Photograph
 from rimscreen.views.shown import note_view, showing
-from rimscreen.views.studies import present_study
+from rimscreen.views.studies import StudyView, present_study
 from rimscreen_models.results import Refused
 from rimscreen_models.retinas import retina_jpeg
 
 
 def print_study(programme: Programme, user: User, study_id: int) -> tuple[bytes, str]:
     """The PDF, and a name for its file."""
+    with showing(programme, user) as db:
+        view = present_study(user, get_study(db, user, study_id, elsewhere=True), "printed")
+        note_view(db, "study_report_printed", study_id, final=view.final)
+        return pdf_of(programme, db, view), f"study-{study_id}{'' if view.final else '-provisional'}.pdf"
+
+
+def pdf_of(programme: Programme, db: Session, view: StudyView) -> bytes:
     from rimscreen.reports.study_pdf import study_pdf  # slow to import, and most processes never print
 
     def jpeg_of(photograph_id: int) -> bytes | None:
@@ -23,7 +32,4 @@ def print_study(programme: Programme, user: User, study_id: int) -> tuple[bytes,
             return retina_jpeg(picture_of(programme, db.get_one(Photograph, photograph_id), "view"))
         return None
 
-    with showing(programme, user) as db:
-        view = present_study(user, get_study(db, user, study_id, elsewhere=True), "printed")
-        note_view(db, "study_report_printed", study_id, final=view.final)
-        return study_pdf(view, jpeg_of), f"study-{study_id}{'' if view.final else '-provisional'}.pdf"
+    return study_pdf(view, jpeg_of)

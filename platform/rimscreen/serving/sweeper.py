@@ -13,6 +13,7 @@ import rimscreen.trail.sweeps
 from rimscreen.accounts import submissions
 from rimscreen.core.problems import Unavailable
 from rimscreen.core.programme import Programme
+from rimscreen.deliveries import couriers
 from rimscreen.grading import closing, leases
 from rimscreen.intake import held_pictures, tags
 from rimscreen.intake.batches import sweep_batches
@@ -38,6 +39,7 @@ def steps() -> list[SweepStep]:
         Programme.follow_zone,
         lambda programme: analysis_jobs.sweep(programme.database),
         exports.sweep,
+        couriers.sweep,
         lambda programme: publishing.sweep(programme.database),
         held_pictures.sweep,
         comparing.sweep,

@@ -31,7 +31,7 @@ def _require_corrected(db: Session, theirs: sa.ColumnElement[bool]) -> None:
         .join(DeliveryJob, DeliveryJob.study_id == Publication.study_id)
         .where(theirs, Publication.version > 1, Delivery.version < Publication.version)
         .where(DeliveryJob.destination_id == ResultDestination.id, DeliveryJob.state != "done")
-        .where(DeliveryJob.id.not_in(dismissed))
+        .where(DeliveryJob.id.not_in(dismissed), ResultDestination.removed_at.is_(None))
     )
     if name:
         raise Conflict(

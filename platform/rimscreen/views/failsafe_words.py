@@ -26,4 +26,5 @@ EXCUSES: dict[Excuse, str] = {
     "asked_back": "The patient has been asked back",
     "unidentifiable": "Nobody can tell whose it is",
     "not_a_patient": "It is no patient's photograph",
+    "sent_otherwise": "The result was sent in another way",
 }

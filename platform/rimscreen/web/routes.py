@@ -4,6 +4,9 @@ import rimscreen.web.accounts.login_pages
 import rimscreen.web.accounts.pages
 import rimscreen.web.audit.api
 import rimscreen.web.audit.pages
+import rimscreen.web.destinations.api
+import rimscreen.web.destinations.fhir_api
+import rimscreen.web.destinations.pages
 import rimscreen.web.due.api
 import rimscreen.web.due.pages
 import rimscreen.web.failsafe.answer_api
@@ -55,6 +58,8 @@ PAGES = [
     rimscreen.web.accounts.login_pages.blueprint,
     rimscreen.web.accounts.pages.blueprint,
     rimscreen.web.audit.pages.blueprint,
+    rimscreen.web.destinations.fhir_api.blueprint,
+    rimscreen.web.destinations.pages.blueprint,
     rimscreen.web.due.pages.blueprint,
     rimscreen.web.failsafe.answer_pages.blueprint,
     rimscreen.web.failsafe.look_back_pages.blueprint,
@@ -79,6 +84,7 @@ PAGES = [
 ]
 API = [
     rimscreen.web.audit.api.blueprint,
+    rimscreen.web.destinations.api.blueprint,
     rimscreen.web.due.api.blueprint,
     rimscreen.web.failsafe.answer_api.blueprint,
     rimscreen.web.failsafe.api.blueprint,

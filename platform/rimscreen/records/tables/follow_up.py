@@ -30,7 +30,9 @@ Closure = Literal[
     "declined", "no_show", "unreachable", "under_care", "moved_away", "died", "not_needed", "other"
 ]
 Condition = Literal["glaucoma", "suspect", "ocular_hypertension", "other_disease", "normal", "not_examined"]
-Excuse = Literal["not_photographed", "not_needed", "asked_back", "unidentifiable", "not_a_patient"]
+Excuse = Literal[
+    "not_photographed", "not_needed", "asked_back", "unidentifiable", "not_a_patient", "sent_otherwise"
+]
 
 # From the day that a referral is sent. After that it is chased.
 ATTEND_WITHIN: dict[Priority, timedelta] = {"routine": timedelta(days=90), "urgent": timedelta(days=14)}
