@@ -19,6 +19,7 @@ from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.pathway.pictures import find_picture
 from rimscreen.records.outlines import turn
+from rimscreen.records.research import MAY_SERVE_RESEARCH
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import Correction, Grade, Grading
 from rimscreen.records.tables.studies import Photograph, Placement, Study
@@ -72,6 +73,7 @@ def corrected_photographs(db: Session, user: User) -> list[Corrected]:
         .join(Grading, (Grading.study_id == Study.id) & (Grading.round_number == Study.round_number))
         .where(Correction.id.in_(kept), Correction.outlines.is_not(None) | Correction.overrules, graded)
         .where(Grading.stage == "closed", Study.state == "ready", at_sites_of(user, Study.site_id))
+        .where(MAY_SERVE_RESEARCH)
         .order_by(Correction.id)
     )
     latest = {row[0]: Corrected(*row) for row in rows}

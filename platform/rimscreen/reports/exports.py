@@ -69,7 +69,7 @@ def get_export(db: Session, user: User, export_id: int) -> Export:
     if export is None or export.author_id != user.id or not covers(db, user, export.site_ids):
         raise NotFound("You have no such export.")
     if export.expires_at <= now():
-        raise NotFound("That export has expired. Start another.")
+        raise NotFound("That export has expired, or one of its patients has withdrawn. Start another.")
     return export
 
 

@@ -8,13 +8,14 @@ from rimscreen.accounts.queries import site_for
 from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.submissions import forget_answers
 from rimscreen.accounts.tables import User
-from rimscreen.core.database import Table, now
+from rimscreen.core.database import now
 from rimscreen.core.problems import Conflict, NotFound, Problem
 from rimscreen.core.programme import Programme
 from rimscreen.intake import columns
 from rimscreen.intake.names import parts_of
 from rimscreen.records.erased import allow_erasing
 from rimscreen.records.register import lock_patient, records_called, with_merged
+from rimscreen.records.research import end_exports
 from rimscreen.records.tables.intake import Batch, ColumnAnswer, Line, ManifestRow
 from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.tables.studies import Photograph, Placement, Study
@@ -87,7 +88,7 @@ def _erase(db: Session, user: User, patient: Patient) -> None:
     _wipe_batches(db, found)
     _rename_others_files(db, found)
     _forget_headings(db, found)
-    _end_exports(db, set(db.scalars(sa.select(Study.site_id).where(theirs, Study.outcome.is_not(None)))))
+    end_exports(db, set(db.scalars(sa.select(Study.site_id).where(theirs, Study.outcome.is_not(None)))))
     for one in found.patients:
         label = f"erased-{one.id}"
         blank = {"identifier": label, "key": label, "issuer": "", "folded_name": ""}
@@ -129,11 +130,3 @@ def _forget_headings(db: Session, found: Belongings) -> None:
     for answer in db.scalars(sa.select(ColumnAnswer)):
         if ids.intersection(answer.columns):
             db.delete(answer)
-
-
-def _end_exports(db: Session, site_ids: set[int]) -> None:
-    """A research export may hold their visits. It cannot be had from now on, and its sweep deletes it."""
-    exports = Table.metadata.tables["exports"]  # by name, since reports are a layer above
-    live = db.execute(sa.select(exports.c.id, exports.c.site_ids).where(exports.c.expires_at > now()))
-    ids = [export_id for export_id, its_sites in live if site_ids.intersection(its_sites)]
-    db.execute(sa.update(exports).where(exports.c.id.in_(ids)).values(expires_at=now()))

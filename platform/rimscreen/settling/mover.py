@@ -16,6 +16,7 @@ from rimscreen.pathway.placing import (
 )
 from rimscreen.records import follow_ups, people
 from rimscreen.records.moves import Move, Moves
+from rimscreen.records.research import heed_opt_outs
 from rimscreen.records.tables.changes import Change, ChangeKind
 from rimscreen.records.tables.grading import Grade
 from rimscreen.records.tables.intake import Line
@@ -72,6 +73,9 @@ class Mover:
         self.db.flush()
         note_moves(self.db, self.user, change, self.moves)
         refresh(self.db, self.user, Study.id.in_(self.touched))
+        heed_opt_outs(
+            self.db, Study.id.in_(self.touched) | Study.patient_id.in_([self.moves.into_patient_id])
+        )
         return change
 
     def _lock(self, photograph_id: int, *study_ids: int) -> Placement | None:

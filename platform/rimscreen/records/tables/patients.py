@@ -2,7 +2,7 @@ import unicodedata
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy import ForeignKey, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from rimscreen.accounts.tables import Site
@@ -59,6 +59,8 @@ class Patient(Table):
     doctor: Mapped[str | None]  # their family doctor's name, or the practice's
     doctor_address: Mapped[str | None]
     folded_name: Mapped[str] = mapped_column(default="")  # to search by
+    # Read it through `records.research`, which heeds merged records too.
+    research_opt_out: Mapped[bool] = mapped_column(default=False, server_default=false(), index=True)
     merged_into_id: Mapped[int | None] = mapped_column(ForeignKey("patients.id"), index=True)
     erased_at: Mapped[datetime | None]
 
