@@ -16,6 +16,7 @@ from rimscreen.accounts.permissions import (
 )
 from rimscreen.accounts.tables import User
 from rimscreen.follow_up import queries
+from rimscreen.records.comparisons import MISMATCHES
 
 FOLLOW_UP, GRADING, FILES = "Referrals and recalls", "Grading", "Files and identities"
 LETTERS, CONNECTIONS = "Letters", "Connections"
@@ -148,6 +149,15 @@ LISTS = {
         "A move can be undone, and sends the studies that it affects to graders again.",
         queries.mistakes,
         2,
+    ),
+    MISMATCHES: List(
+        FILES,
+        "Photographs unlike the patient's earlier ones",
+        "Their vessels match no earlier visit's, so either visit may be another person's, or have its eyes "
+        "swapped. Look at both. Move what is wrong, or dismiss it if they are one person's.",
+        queries.mismatches,
+        2,
+        dismissible=True,
     ),
     "twins": List(
         FILES,

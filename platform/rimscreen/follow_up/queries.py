@@ -12,9 +12,10 @@ from rimscreen.core.database import now
 from rimscreen.core.lookups import finds
 from rimscreen.grading import queries as grading
 from rimscreen.grading.eligibility import waiting
-from rimscreen.records import letters
+from rimscreen.records import comparisons, letters
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Mistake
+from rimscreen.records.tables.comparisons import Mismatch
 from rimscreen.records.tables.deliveries import DeliveryJob, ResultDestination
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
@@ -178,6 +179,11 @@ def undelivered(db: Session, user: User) -> Rows:
 def mistakes(db: Session, user: User) -> Rows:
     query = settling.open_mistakes(user).outerjoin(Photograph.placement)
     return _rows(query, Mistake.id, Photograph.site_id, Mistake.created_at, study_id=Placement.study_id)
+
+
+def mismatches(db: Session, user: User) -> Rows:
+    query = comparisons.mismatches().where(at_sites_of(user, Study.site_id))
+    return _rows(query, Mismatch.id, Study.site_id, Mismatch.created_at, study_id=Study.id)
 
 
 def twins(db: Session, user: User) -> Rows:

@@ -26,5 +26,6 @@ EXCUSES: dict[Excuse, str] = {
     "asked_back": "The patient has been asked back",
     "unidentifiable": "Nobody can tell whose it is",
     "not_a_patient": "It is no patient's photograph",
+    "same_person": "Both visits are of the same person",
     "sent_otherwise": "The result was sent in another way",
 }

@@ -31,7 +31,13 @@ Closure = Literal[
 ]
 Condition = Literal["glaucoma", "suspect", "ocular_hypertension", "other_disease", "normal", "not_examined"]
 Excuse = Literal[
-    "not_photographed", "not_needed", "asked_back", "unidentifiable", "not_a_patient", "sent_otherwise"
+    "not_photographed",
+    "not_needed",
+    "asked_back",
+    "unidentifiable",
+    "not_a_patient",
+    "same_person",
+    "sent_otherwise",
 ]
 
 # From the day that a referral is sent. After that it is chased.
