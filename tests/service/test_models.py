@@ -95,7 +95,7 @@ def test_photographs_wait_for_a_version_that_the_store_has_lost(clinic, admin, t
     add_version(clinic, admin, archive)
     stale = Form(admin, "/models", "/models/choices")
     admin.post("models/choices", model=wary, reason="Better")
-    assert "has changed" in stale.send(model=SHIPPED, reason="From an old page").text
+    assert "out of date" in stale.send(model=SHIPPED, reason="From an old page").text
     clinic.programme.objects.delete(model_key(Bundle.load().fitted.digests["effunet.onnx"]))
     admin.upload({"R.jpg": fundus("R")})
     with pytest.raises(AssertionError, match="Jobs still wait"):
@@ -112,8 +112,8 @@ def test_a_shadow_is_compared_on_the_same_eyes_and_reaches_no_study(clinic, admi
     admin.upload({"R.jpg": fundus("R"), "L.jpg": fundus("L")}, patient_id="7", visit_date="2024-03-01")
     clinic.analyse()
     grade(senior, right="refer")
-    admin.post("studies/1/follow-up", step="sent", destination="Eye clinic")
-    admin.post("studies/1/follow-up", step="attended", diagnoses={"R": "glaucoma", "L": "suspect"})
+    admin.post("studies/1/referral", step="sent", destination="Eye clinic")
+    admin.post("studies/1/referral", step="attended", right="glaucoma", left="suspect")
     before = admin.get("studies/1")
     wary, archive = other_bundle(tmp_path, own_files=True)
     version = add_version(clinic, admin, archive)

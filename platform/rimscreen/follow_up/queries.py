@@ -19,7 +19,7 @@ from rimscreen.records.tables.comparisons import Mismatch
 from rimscreen.records.tables.deliveries import DeliveryJob, ResultDestination
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
-from rimscreen.records.tables.intake import Batch, Line, ManifestRow
+from rimscreen.records.tables.intake import NOT_SCREENING, Batch, Line, ManifestRow
 from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.patients import Patient, Twins
 from rimscreen.records.tables.sources import Source
@@ -38,7 +38,7 @@ OPTIONAL = {
     "detail": sa.Text,
 }
 
-_shown = Study.state.in_(["analysing", "ready"])
+_shown = Study.state.in_(["analysing", "ready"]) & (Study.purpose == "screening")
 
 
 def _rows(
@@ -57,7 +57,7 @@ def _rows(
 
 
 def _studies(user: User, which: sa.ColumnElement[bool], since: ListColumn, **more: ListColumn) -> Rows:
-    query = sa.select(Study).where(at_sites_of(user, Study.site_id), which)
+    query = sa.select(Study).where(at_sites_of(user, Study.site_id), Study.purpose == "screening", which)
     return _rows(query, Study.id, Study.site_id, since, study_id=Study.id, **more)
 
 
@@ -98,7 +98,7 @@ def _photographed_elsewhere(
         .join(Study.placements)
         .join(Placement.photograph)
         .where(Patient.key == said.patient_key, Patient.site_id.in_(sites_sharing(said.site_id)))
-        .where(Photograph.batch_id != said.batch_id, *conditions)
+        .where(Photograph.batch_id != said.batch_id, Study.purpose == "screening", *conditions)
         .correlate(said)
     )
 
@@ -123,7 +123,7 @@ def without_file(db: Session, user: User) -> Rows:
         .join(Batch, Batch.id == row.batch_id)
         .outerjoin(Line, Line.id == row.line_id)
         .where(row.id.in_(sa.select(ids.subquery())), at_sites_of(user, row.site_id))
-        .where(Batch.closed_at.is_not(None), ~row.erased, ~made_good)
+        .where(Batch.closed_at.is_not(None), Batch.purpose == "screening", ~row.erased, ~made_good)
     )
     why = sa.func.coalesce(Line.reason, "No file came for it.")
     said = {"file": row.file, "patient_id": row.patient_identifier, "detail": why}
@@ -134,7 +134,9 @@ def refused(db: Session, user: User) -> Rows:
     """But for those that a manager discarded, and those that a manifest's row stands for."""
     return _lines(
         sa.select(Line)
-        .where(Line.status == "refused", Line.held.is_(None), ~Line.erased)
+        .where(
+            Line.status == "refused", Line.held.is_(None), ~Line.erased, Line.batch_id.not_in(NOT_SCREENING)
+        )
         .where(at_sites_of(user, Line.site_id), ~sa.exists().where(ManifestRow.line_id == Line.id))
         .where(~_photographed_elsewhere(Line, Photograph.created_at > Line.created_at))
     )
@@ -192,7 +194,7 @@ def twins(db: Session, user: User) -> Rows:
 
 
 def unidentified(db: Session, user: User) -> Rows:
-    query = settling.unidentified(user)
+    query = settling.unidentified(user).where(Study.purpose == "screening")
     return _rows(query, Photograph.id, Study.site_id, Photograph.created_at, study_id=Study.id)
 
 
