@@ -7,6 +7,7 @@ from rimscreen.core.jobs import Job
 from rimscreen.core.keys import model_key
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.models import ModelChoice, ShadowAnalysis
+from rimscreen.records.tables.patients import Patient
 from rimscreen_models.bundle import Bundle
 from tests.service.browsing import Form
 from tests.service.clinic import embedded
@@ -137,6 +138,25 @@ def test_a_shadow_is_compared_on_the_same_eyes_and_reaches_no_study(clinic, admi
     assert {one.model for one in clinic.rows(Analysis)} == {SHIPPED}
     assert len(clinic.rows(ShadowAnalysis)) == 4
     assert {job.state for job in clinic.rows(Job) if job.kind == "shadow"} == {"done"}
+
+
+@embedded
+def test_adapting_learns_nothing_from_a_patient_who_opted_out(clinic, admin, senior):
+    def why_not():
+        admin.post("models/adaptations", camera=UNNAMED)
+        prove(clinic)
+        return evidence(admin)["adaptations"][0]["fault"]
+
+    admin.upload({"set.csv": b"file,diagnosis\nR.jpg,1\n", "R.jpg": fundus("R")}, purpose="validation")
+    admin.upload({"R.jpg": fundus("R"), "L.jpg": fundus("L")}, patient_id="7", visit_date="2024-03-01")
+    clinic.analyse()
+    grade(senior, right="refer")
+    admin.post("studies/1/referral", step="sent", destination="Eye clinic")
+    admin.post("studies/1/referral", step="attended", right="glaucoma", left="normal")
+    assert "2 patients with glaucoma and 1 without" in why_not()
+
+    clinic.set(Patient, research_opt_out=True)
+    assert "0 patients with glaucoma and 0 without" in why_not()
 
 
 def clinic_cases(count, telling):

@@ -14,6 +14,7 @@ from rimscreen.core.programme import Programme
 from rimscreen.proving import bundles, references
 from rimscreen.records.cameras import camera_called
 from rimscreen.records.models import choices, fitted_called
+from rimscreen.records.research import MAY_SERVE_RESEARCH
 from rimscreen.records.tables.models import AdaptationJob, AdaptationRequest, ModelVersion
 from rimscreen_models import adaptation
 from rimscreen_models.adaptation import Diagnosed
@@ -66,9 +67,8 @@ def carry_out(programme: Programme, request_id: int) -> Callable[[Session], None
         request = db.get_one(AdaptationRequest, request_id)
         fitted = fitted_called(db, request.model)
         assert fitted
-        from_sets, from_hospital = (
-            _diagnosed(db, request, references.known(one)) for one in ("validation", "hospital")
-        )
+        from_sets = _diagnosed(db, request, references.known("validation"))
+        from_hospital = _diagnosed(db, request, references.known("hospital").where(MAY_SERVE_RESEARCH))
     diagnosed = from_sets | from_hospital
     try:
         done = adaptation.adapt(fitted, list(diagnosed.values()))

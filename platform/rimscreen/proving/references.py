@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from rimscreen.records import diagnoses
 from rimscreen.records.cameras import CAMERA
+from rimscreen.records.research import MAY_SERVE_RESEARCH
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import EyeGrade, Grade, Grading
 from rimscreen.records.tables.models import ModelVersion, ShadowAnalysis, ValidationCase
@@ -44,7 +45,7 @@ def known(reference: ReferenceName) -> Known:
     if reference == "validation":
         case = ValidationCase
         columns = case.id, case.person, case.eye, case.glaucoma, sa.literal(1.0)
-        return sa.select(Photograph.id, *columns).join_from(Photograph, case)
+        return sa.select(Photograph.id, *columns).join_from(Photograph, case).where(~_of_one_who_opted_out())
     placed = sa.select(Photograph.id, Study.id, PATIENT, Placement.eye).join_from(
         Photograph, Placement, (Placement.photograph_id == Photograph.id) & Placement.replaced_at.is_(None)
     )
@@ -68,6 +69,14 @@ def known(reference: ReferenceName) -> Known:
         .where((Grading.protocol != "triage") | (Grading.sample_rate > 0), Grading.first_chance > 0)
         .add_columns(answer == "refer", 1 / Grading.first_chance)
     )
+
+
+def _of_one_who_opted_out() -> sa.ColumnElement[bool]:
+    """A set names no patient, but it may hold a copy of their photograph."""
+    theirs = aliased(Photograph)
+    placed = sa.select(theirs.id).join(Placement, Placement.photograph_id == theirs.id).join(Placement.study)
+    same = theirs.sha256 == Photograph.sha256, Placement.replaced_at.is_(None)
+    return placed.where(*same, ~MAY_SERVE_RESEARCH).correlate(Photograph).exists()
 
 
 def latest(rows: Known, camera: str) -> Known:
