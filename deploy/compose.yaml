@@ -14,7 +14,7 @@ x-rimscreen: &rimscreen
   read_only: true
   volumes: ["scratch:/scratch"]
   stop_grace_period: 30s
-  environment:
+  environment: &settings
     RIMSCREEN_URL: &url ${RIMSCREEN_URL:?run deploy/configure}
     RIMSCREEN_PROXIES: "1"
     RIMSCREEN_DATABASE_URL: postgresql://rimscreen:${POSTGRES_PASSWORD:?run deploy/configure}@postgres:5432/rimscreen
@@ -71,6 +71,23 @@ services:
     healthcheck:
       <<: *timing
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/readyz')"]
+
+  # For cameras and archives. Its port is open only with COMPOSE_PROFILES=dicom.
+  dicom:
+    <<: *running
+    profiles: [dicom]
+    command: [dicom, --host, 0.0.0.0]
+    networks: [outside, inside]
+    ports: ["${DICOM_PORT:-11112}:11112"]
+    volumes: ["scratch:/scratch", "./dicom-tls:/tls:ro"]
+    environment:
+      <<: *settings
+      RIMSCREEN_DICOM_CERTIFICATE: ${RIMSCREEN_DICOM_CERTIFICATE:-}
+      RIMSCREEN_DICOM_KEY: ${RIMSCREEN_DICOM_KEY:-}
+      RIMSCREEN_DICOM_CLIENT_CA: ${RIMSCREEN_DICOM_CLIENT_CA:-}
+    healthcheck:
+      <<: *timing
+      test: [CMD, rimscreen, health, --dicom]
 
   worker: *worker
 

@@ -48,7 +48,7 @@ def read_pixels(data: bytes, at_least: int | None) -> Raster | None:
             )
         if tags.file_meta.get("TransferSyntaxUID") in (*DECODED, *uid.JPEGTransferSyntaxes):
             check_compressed_bytes(len(data), "compressed DICOM")
-        raster = _decode(tags, *_pixel_data(tags, rest), at_least)
+        raster = _decode(tags, *pixel_data(tags, rest), at_least)
     if text_of(tags, "PhotometricInterpretation") == "MONOCHROME1":
         raster.image = raster.image.point(lambda level: 255 - level)
     # EXIF inside a frame says nothing. Letters after a direction's first only refine it.
@@ -58,7 +58,7 @@ def read_pixels(data: bytes, at_least: int | None) -> Raster | None:
     return raster
 
 
-def _pixel_data(tags: Dataset, file: IO[bytes]) -> tuple[bytes, bool]:
+def pixel_data(tags: Dataset, file: IO[bytes]) -> tuple[bytes, bool]:
     """The one frame, and whether it was encapsulated."""
     implicit, little_endian = tags.original_encoding
     order = "<" if little_endian else ">"

@@ -22,6 +22,7 @@ from rimscreen.core.settings import Settings
 from tests.needs import ROOT, program
 from tests.service.clinic import embedded
 from tests.service.photographs import fundus, zipped
+from tests.service.sending import dcmtk
 from tests.service.servers import PATIENCE, eventually, free_port
 
 SECRETS = ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "OBJECTS_PASSWORD")
@@ -92,7 +93,8 @@ def test_every_service_is_confined_and_checked(deploy):
     for name, service in services_in(deploy).items():
         assert (service.get("user") or users[service["build"]["target"]]) not in ("root", "0"), name
         assert service["cap_drop"] == ["ALL"], name
-        assert ("ports" in service, "outside" in service["networks"]) == (name == "proxy",) * 2, name
+        is_open = name in ("proxy", "dicom")
+        assert ("ports" in service, "outside" in service["networks"]) == (is_open, is_open), name
         assert ("healthcheck" in service, "restart" in service) == (name not in ("migrate", "cli"),) * 2, name
 
 
@@ -102,6 +104,20 @@ def test_the_settings_that_compose_gives_are_valid(deploy, monkeypatch):
         monkeypatch.setenv(name, value)
     settings = Settings()
     assert (settings.base_url, settings.proxies, settings.s3_url.host) == ("https://localhost", 1, "objects")
+
+
+@embedded
+def test_the_listener_runs_as_compose_starts_it(deploy, installation):
+    service = services_in(deploy)["dicom"]
+    assert service["profiles"] == ["dicom"]
+    installation.environment |= {name: one for name, one in service["environment"].items() if "DICOM" in name}
+    installation.run("source", "add", "CAMERA")
+    check = service["healthcheck"]["test"][2:]
+    assert "No DICOM listener" in installation.run(*check, check=False).stderr
+    port = free_port()
+    installation.start(*service["command"], "--host", "127.0.0.1", "--port", port, "--processes", 1)
+    eventually(lambda: installation.run(*check, check=False).returncode == 0)
+    assert dcmtk("echoscu", "-aet", "CAMERA", "-aec", "RIMSCREEN", "127.0.0.1", port).returncode == 0
 
 
 def test_the_proxy_answers_at_an_ip_address(deploy):

@@ -1,9 +1,10 @@
-"""Clinics' cameras run on Windows, so `score` and `upload` are run without what it lacks."""
+"""Clinics' cameras run on Windows, so `score`, `upload` and `watch` are run without what it lacks."""
 
 import os
 
 from tests.service.clinic import embedded
 from tests.service.photographs import dicom, fundus, zipped
+from tests.service.servers import eventually
 
 LIKE_WINDOWS = """
 import os, signal, sys
@@ -19,7 +20,7 @@ print("Like Windows", file=sys.stderr)
 
 
 @embedded
-def test_score_and_upload_need_nothing_that_windows_lacks(installation, tmp_path):
+def test_score_upload_and_watch_need_nothing_that_windows_lacks(installation, tmp_path):
     for folder in "day", "windows":
         (tmp_path / folder).mkdir()
     (tmp_path / "day" / "фото.jpg").write_bytes(fundus())
@@ -35,3 +36,8 @@ def test_score_and_upload_need_nothing_that_windows_lacks(installation, tmp_path
         done = installation.run(*command)
         assert "Like Windows" in done.stderr
         assert (done.stdout.count(",scored,"), "фото.jpg" in done.stdout) == (count, True)
+
+    (tmp_path / "day" / "ещё.jpg").write_bytes(fundus(number=5))
+    installation.start("watch", "day")
+    eventually(lambda: installation.log.read_text().count("Sent a file") == 3)
+    assert installation.get("reports/programme")["photographs"] == 4

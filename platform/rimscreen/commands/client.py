@@ -6,7 +6,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
-from rimscreen.core.problems import Problem
+from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.settings import Settings
 
 SECONDS_TO_CONNECT, SECONDS_TO_ANSWER = 5, 120
@@ -45,11 +45,11 @@ class Client:
             response = self._answer_to(method, f"{self.url}/api/v1/{path}", timeout=timeout, **options)
             answer = response.json()
         except requests.JSONDecodeError:
-            raise Problem(
+            raise Unavailable(
                 f"{self.url} (RIMSCREEN_URL) answered {response.status_code}, not as Rimscreen does."
             ) from None
         except requests.RequestException as error:
-            raise Problem(f"Cannot reach {self.url} (RIMSCREEN_URL): {type(error).__name__}.") from error
+            raise Unavailable(f"Cannot reach {self.url} (RIMSCREEN_URL): {type(error).__name__}.") from error
         if not response.ok:
             detail = answer.get("detail") or ""
             if answer.get("code") == "which_columns":  # its examples would put patients in a log

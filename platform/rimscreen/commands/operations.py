@@ -14,11 +14,15 @@ def health(
     worker: Annotated[
         bool, typer.Option("--worker", help="Also require a live worker on this host.")
     ] = False,
+    dicom: Annotated[
+        bool, typer.Option("--dicom", help="Also require a live DICOM listener on this host.")
+    ] = False,
 ) -> None:
     """Check the database, its version, the object store, the model and the broker. Non-zero if not ready."""
     import socket
 
     from rimscreen.core.programme import Programme
+    from rimscreen.intake import listeners
     from rimscreen.operations import queries
     from rimscreen.operations.readiness import Readiness
 
@@ -36,3 +40,8 @@ def health(
         if all(one.stalled for one in here):
             raise Problem(f"The worker has stalled. {here[0].fault}")
         typer.echo("worker: ok")
+    if dicom:
+        with programme.database.read() as db:
+            if all(one.host != socket.gethostname() for one in listeners.live(db)):
+                raise Problem("No DICOM listener on this host has been heard from lately.")
+        typer.echo("dicom: ok")

@@ -1,8 +1,11 @@
+from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rimscreen.commands.accounts import _transaction
+from rimscreen.core.problems import Problem
 
 app = typer.Typer()
 source_app = typer.Typer(help="Let cameras and archives send DICOM.", no_args_is_help=True)
@@ -43,3 +46,24 @@ def list_sources() -> None:
         found = [one.model_dump(mode="json").values() for one in present_sources(db).sources]
     rows = [[as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in found]
     csv.writer(sys.stdout).writerows([list(SourceView.model_fields), *rows])
+
+
+@app.command()
+def watch(
+    folder: Path,
+    site: Annotated[str | None, typer.Option(show_default="your only site, or main")] = None,
+    pattern: Annotated[str | None, typer.Option(help="What the names hold: '{patient}_{eye}'.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="What the Sources page calls it.", show_default="COMPUTER:FOLDER")
+    ] = None,
+    since: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Leave out files from before this day.")
+    ] = None,
+) -> None:
+    """Upload what a camera writes in a folder to RIMSCREEN_URL, with RIMSCREEN_TOKEN, until stopped."""
+    from rimscreen.commands.watching.watcher import watch
+    from rimscreen.core.settings import load_settings
+
+    if not folder.is_dir():
+        raise Problem(f"There is no folder {folder}.")
+    watch(load_settings(), folder, site, pattern, name, since)

@@ -4,9 +4,7 @@ import hashlib
 import io
 from typing import IO, BinaryIO, cast
 
-import pydicom
 import sqlalchemy as sa
-from pydicom.encaps import generate_fragments
 
 from rimscreen.core.originals import read_original
 from rimscreen.core.problems import NotFound
@@ -14,7 +12,11 @@ from rimscreen.core.programme import Programme
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.records.tables.studies import Photograph
 from rimscreen_models.dicom import read_header
+from rimscreen_models.dicom_pixels import pixel_data
+from rimscreen_models.dicom_tags import tags_and_pixels, text_of
 from rimscreen_models.limits import MAX_COMPRESSED_BYTES
+
+AS_SHOWN = ("Rows", "Columns", "PhotometricInterpretation", "PatientOrientation", "PixelAspectRatio")
 
 
 def original_of(programme: Programme, arrival: Arrival, file: IO[bytes]) -> Photograph | None:
@@ -40,12 +42,8 @@ def _essence(file: IO[bytes]) -> tuple[object, ...] | None:
     try:
         file.seek(0)
         header = read_header(cast(BinaryIO, file))
-        tags = pydicom.dcmread(
-            cast(BinaryIO, file), force=True, specific_tags=["Rows", "PhotometricInterpretation", "PixelData"]
-        )
-        pixels = tags.PixelData
-        if tags["PixelData"].is_undefined_length:  # its first item is a table of offsets, which is optional
-            pixels = b"".join(list(generate_fragments(pixels))[1:])
-        return header, tags.Rows, tags.PhotometricInterpretation, hashlib.sha256(pixels).digest()
+        with tags_and_pixels(file) as (tags, rest):
+            pixels, _ = pixel_data(tags, rest)
+        return header, [text_of(tags, name) for name in AS_SHOWN], hashlib.sha256(pixels).digest()
     except Exception:  # pydicom fails in many ways, and then the file is held for a person
         return None

@@ -11,7 +11,7 @@ from rimscreen.intake.arrivals import Arrival, examine, spooled
 from rimscreen.intake.reception import Sent
 from rimscreen.intake.source_files import Inlet
 from rimscreen.records.tables.intake import Batch, Line
-from rimscreen_models.dicom import read_header
+from rimscreen_models.dicom import NotAPhotograph, read_header
 from rimscreen_models.dicom_tags import texts_in
 from rimscreen_models.limits import MAX_BYTES
 from rimscreen_models.results import Refused
@@ -21,6 +21,14 @@ NOT_AUTHORISED = 0x0124
 OUT_OF_RESOURCES = 0xA700  # the sender keeps it, and tries again
 CANNOT_UNDERSTAND = 0xC000
 LONGEST_UID = 64
+
+_LAST_REFUSED = (
+    sa.select(Line)
+    .where(Line.status == "refused", Line.file == sa.bindparam("name"), Line.sha256.is_(None))
+    .where(sa.exists().where(Batch.id == Line.batch_id, Batch.source_id == sa.bindparam("source_id")))
+    .order_by(Line.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,9 @@ class Instance:
     def open(self) -> Iterator[IO[bytes]]:
         if self.fault:
             raise Refused(self.fault)
+        # An archive may pass our own copy of a JPEG back, which would have its study graded again.
+        if self.uid.startswith("2.25.") and texts_in(self.file, "Manufacturer") == ["Rimscreen"]:
+            raise NotAPhotograph("Rimscreen itself made it, for an archive")
         self.file.seek(0)
         if self.size > MAX_BYTES:  # a scan that is no photograph is acknowledged, however large
             read_header(cast(BinaryIO, self.file))
@@ -58,9 +69,7 @@ def status_of(line: Line) -> int:
 def _refused_before(inlet: Inlet, sent: Sent) -> Line | None:
     """A camera may offer a refused file every minute for weeks. Failsafe lists it once."""
     with inlet.programme.database.read() as db:
-        refused = sa.select(Line).filter_by(status="refused", file=sent.name, sha256=None)
-        its_own = sa.exists().where(Batch.id == Line.batch_id, Batch.source_id == inlet.source_id)
-        line = db.scalar(refused.where(its_own).order_by(Line.id.desc()).limit(1))
+        line = db.scalar(_LAST_REFUSED, {"name": sent.name, "source_id": inlet.source_id})
     if line is None:
         return None
     try:

@@ -5,7 +5,7 @@ longer. A study waits for all its batches, so eyes that come apart are graded to
 never pauses holds no study back.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 import sqlalchemy as sa
@@ -25,7 +25,7 @@ TAKES_FILES_FOR = timedelta(seconds=15)
 BATCHES_AT_ONCE = 20  # that are looked through for one that still takes files
 
 
-@dataclass(frozen=True)
+@dataclass
 class Inlet:
     """One source, and what is said of every file that it sends."""
 
@@ -34,16 +34,20 @@ class Inlet:
     source_id: int
     pattern: str | None = None
     visit_date: date | None = None
+    batch: Batch | None = field(default=None, init=False)  # the last that it used
 
     def receive(self, sent: Sent) -> Line:
         """Once it returns, the file is stored and its line is committed. `sent` may be opened twice."""
         try:
             return self._receive(sent)
         except Conflict:  # its batch was closed or cancelled while the file was being stored
+            self.batch = None
             return self._receive(sent)
 
     def _receive(self, sent: Sent) -> Line:
-        return Reception(self.programme, self.actor, self._batch()).receive(sent)
+        if not self.batch or abs(now() - self.batch.created_at) > TAKES_FILES_FOR:
+            self.batch = self._batch()
+        return Reception(self.programme, self.actor, self.batch).receive(sent)
 
     def _batch(self) -> Batch:
         database = self.programme.database

@@ -28,6 +28,7 @@ MOST_THREADS = 500
 SECONDS_TO_BEGIN = 15
 SECONDS_OF_SILENCE = 120
 SECONDS_TO_FINISH = 10
+SECONDS_BETWEEN_POLLS = 0.003  # of an idle connection; each interrupts the thread that is storing a file
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,7 @@ class Greeter(RequestHandler):
         assert association.dul.socket
         association.dul.socket.__class__ = Wire
         association.dimse = Messages(association)
+        association.dul._run_loop_delay = SECONDS_BETWEEN_POLLS
         association.daemon = association.dul.daemon = True
         Call(self.server.programme, association)
         return association
@@ -87,6 +89,10 @@ class DicomServer(ThreadedAssociationServer):
 
     def server_activate(self) -> None:
         """The parent's socket listens already."""
+
+    def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
+        time.sleep(0.005 * len(self.active_associations))  # so that the least busy process takes it
+        return super().get_request()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return threading.active_count() < MOST_THREADS

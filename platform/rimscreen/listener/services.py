@@ -33,6 +33,7 @@ class Call:
     """One association."""
 
     source: Source
+    inlet: Inlet
 
     def __init__(self, programme: Programme, association: Association) -> None:
         self.programme, self.association = programme, association
@@ -66,7 +67,7 @@ class Call:
                 if incoming.fault:
                     raise incoming.fault
                 instance = Instance(request.AffectedSOPInstanceUID or "", incoming.file, incoming.size)
-                line = instances.receive_instance(Inlet(self.programme, "dicom", self.source.id), instance)
+                line = instances.receive_instance(self.inlet, instance)
             except Forbidden as refusal:
                 return _answer(instances.NOT_AUTHORISED, str(refusal))
             except Exception as error:  # whatever went wrong, the sender must keep the file
@@ -81,7 +82,7 @@ class Call:
         if not isinstance(found, Source):
             log.warning("Refused %r at %s. The Sources page says why.", title, self.address)
             return CALLED_UNKNOWN if found == "called" else CALLER_UNKNOWN
-        self.source = found
+        self.source, self.inlet = found, Inlet(self.programme, "dicom", found.id)
         sources.note_contact(database, found, self.address)
         # The first is taken, since a sender puts its file's own first, and may be unable to convert it.
         for context in request.presentation_context_definition_list:
