@@ -7,6 +7,8 @@ from datetime import date
 import pytest
 from PIL import Image
 
+from rimscreen.accounts.tables import User
+from rimscreen.core import zone
 from rimscreen.follow_up import look_backs
 from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.patients import Patient
@@ -73,7 +75,7 @@ def test_a_letter_waits_until_it_is_sent_is_kept_and_is_owed_again_when_amended(
     for _ in range(2):  # the printer jammed
         pages = [words_in([page]) for page in pdf_of(manager.api("GET", "mailings/2.pdf"))]
     assert len(pages) == 3 and "referring you" in pages[2] and "Dear patient" in pages[2]
-    assert all(one in pages[0] for one in ("Dear Ann Quill", "1 Mill Lane", "1 March 2024", "March 2026"))
+    assert all(one in pages[0] for one in ("Dear Ann Quill", "1 Mill Lane", "1 March 2024"))
     assert all(one in pages[1] for one in ("The Mill Practice", "Left eye: no sign of glaucoma", "Id: A"))
     assert [detail for _, detail in waiting(manager)] == [
         "Printed in mailing 2, but not yet marked as sent."
@@ -94,9 +96,11 @@ def test_a_letter_waits_until_it_is_sent_is_kept_and_is_owed_again_when_amended(
     kept = read(manager, "letters/1.pdf")
     assert "1 Mill Lane" in kept and "no sign of glaucoma" in kept and "Do not post" in kept
     assert "Quill" not in read(manager, "mailings/3.pdf")
+    amend(senior, study_id, "no_refer")
+    assert "withdrawn the referral" in read(manager, f"studies/{study_id}/letter.pdf")
 
     clinic.user("admin").post("patients/1/erase", patient_id="A")
-    assert [one.content for one in clinic.rows(Letter, study_id=study_id)] == [None, None]
+    assert [one.content for one in clinic.rows(Letter, study_id=study_id)] == [None] * 3
     assert manager.api("GET", "letters/1.pdf").status_code == 404
 
 
@@ -132,8 +136,9 @@ def test_no_all_clear_goes_out_while_it_may_change(clinic, admin, manager, senio
     words = post_all(manager)
     assert "something else" in words and "is urgent" in words
 
-    later = screened(clinic, senior, "A", day=date(2025, 1, 1))
-    assert "still stands" in read(manager, f"studies/{later}/letter.pdf")
+    later = screened(clinic, senior, "A", day=zone.today())
+    words = read(manager, f"studies/{later}/letter.pdf")
+    assert "still stands" in words and f"around {zone.today():%B} {zone.today().year + 2}" in words
     second = clinic.user("senior", name="second")
     admin.post("look-backs", grader=senior.user.name)
     look_backs.feed(clinic.database, seconds=60)
@@ -189,10 +194,10 @@ def test_edited_and_translated_words_stay_text_in_every_script(clinic, admin, se
     Image.new("RGB", (900, 200), "navy").save(logo := io.BytesIO(), "JPEG")
     assert admin.api("POST", "letterhead/logo", data=logo.getvalue()).json["has_logo"]
     assert admin.api("POST", "letterhead/logo", data=b"<svg/>").status_code == 400
-    admin.post("wording", passages={"no_refer": f"Fine\r\n\r\n{markup} {{due}}"})
+    admin.post("wording", passages={"no_refer": f"Fine\r\n\r\n{markup} {{visit_date}}"})
     words = read(admin, path)
     assert all(
-        one in words for one in (f"{markup} March 2026", "Dear {due} #x,", "North #Vale Eyes", "Tel 0100")
+        one in words for one in (f"{markup} 1 March 2024", "Dear {due} #x,", "North #Vale Eyes", "Tel 0100")
     )
     for bad in (
         {"passages": {"closing": "{nom}"}},
@@ -221,6 +226,16 @@ def test_edited_and_translated_words_stay_text_in_every_script(clinic, admin, se
     specimens = pdf_of(admin.submit("/wording/preview", language="en", closing="Unsaved"))
     assert len(specimens) == 2 * len(KINDS) == words_in(specimens).count("Unsaved")
     assert "{" not in words_in(specimens) and "Unsaved" not in admin.page("/wording")
+
+
+@embedded
+def test_the_referral_has_the_letterhead_full_names_and_the_next_step(clinic, admin, senior):
+    admin.post("letterhead", name="North Vale Eyes", contact="Tel 0100")
+    clinic.set(User, full_name="Sam Reader")
+    referred, early = screened(clinic, senior, "A", "refer"), screened(clinic, senior, "B", review_months=6)
+    words = read(admin, f"studies/{referred}/report.pdf")
+    assert all(one in words for one in ("North Vale Eyes", "Tel 0100", "by Sam Reader", "see this patient"))
+    assert "Next step. Early review, due on 1 Sep 2024" in read(admin, f"studies/{early}/report.pdf")
 
 
 @embedded

@@ -39,6 +39,10 @@ class News(NamedTuple):
     review_months: int | None = None
     urgent: bool = False
 
+    @property
+    def refers(self) -> bool:
+        return self.kind.startswith("refer")
+
     @classmethod
     def told_by(cls, letter: Letter) -> "News":
         return cls(letter.kind, letter.visit_date, letter.review_months, letter.urgent)

@@ -28,6 +28,7 @@ COLUMNS = (
     *("patient", "visit", "year", "age", "site", "outcome", "decided_by", "second_chance"),
     *("eye", "grade", "findings", "camera", "status", "model", "quality", *MEASUREMENTS, "suggestion"),
     "diagnosis",
+    "review_months",
 )
 STUDIES_PER_PART = 1000
 FEWEST_ALIKE = 5  # patients of one age band at one site in one year
@@ -128,7 +129,7 @@ def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> 
             for eye, *cells in sorted(_cells(one, numbers) for one in results[study_id].photographs):
                 graded = grades.get((decision.grade_id, eye), ("", ""))
                 found = diagnosed[study_id].get(cast(Eye, eye))
-                writer.writerow([*about, *decided, eye, *graded, *cells, found])
+                writer.writerow([*about, *decided, eye, *graded, *cells, found, decision.review_months])
     return out.getvalue().encode()
 
 

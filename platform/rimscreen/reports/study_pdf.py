@@ -20,7 +20,7 @@ LONGEST_NAME, LONGEST_NOTES = 200, 500
 MASKED = "Outlines and measurements are hidden from a grader who has not given an impression of this study."
 
 
-def study_pdf(study: StudyView, jpeg_of: Callable[[int], bytes | None]) -> bytes:
+def study_pdf(study: StudyView, jpeg_of: Callable[[int], bytes | None], letterhead: dict[str, Any]) -> bytes:
     """`jpeg_of` gives a photograph's stored picture."""
     chosen = {eye: photographs[0] for eye, photographs in study.decided.items() if photographs}
     jpegs = {eye: jpeg_of(photograph.id) for eye, photograph in chosen.items()}
@@ -30,6 +30,7 @@ def study_pdf(study: StudyView, jpeg_of: Callable[[int], bytes | None]) -> bytes
         "study",
         title=f"Screening report, study {study.id}",
         foot=f"Study {study.id}. Model {', '.join(models) or 'not yet run'}. Printed {moment(now())}.",
+        letterhead=letterhead,
         final=study.final,
         facts=_facts(study),
         outcome=_outcome(study, grades),
@@ -75,7 +76,7 @@ def _outcome(study: StudyView, grades: list[GradeView]) -> dict[str, str]:
     details = [] if study.final else ["Grading is not finished, so this report is provisional."]
     if result := study.result:
         details.append(f"Decided on {day(result.created_at)}: {words.BASES[result.basis]}.")
-        if graders := ", ".join(dict.fromkeys(typed(grade.grader) for grade in grades)):
+        if graders := ", ".join(dict.fromkeys(_cut(grade.grader_name) for grade in grades)):
             details.append(f"Graded by {graders}.")
         elif result.basis == "model":
             details.append("No grader saw it.")
@@ -84,7 +85,30 @@ def _outcome(study: StudyView, grades: list[GradeView]) -> dict[str, str]:
         details.append(f"Referred to {_cut(study.referral.destination)}.")
     elif study.referred_on and not study.referral:
         details.append(f"The referral from the visit of {day(study.referred_on)} still stands.")
-    return {"tone": tone, "headline": headline, "details": " ".join(details)}
+    return {"tone": tone, "headline": headline, "details": " ".join(details), "next": _next_step(study)}
+
+
+def _next_step(study: StudyView) -> str:
+    referral, result = study.referral, study.result
+    if referral and referral.state in ("open", "sent"):
+        soon = "urgently" if referral.priority == "urgent" else "routinely"
+        return f"Eye clinic: please see this patient {soon}, and tell us your diagnosis for each eye."
+    if referral:
+        return (
+            "The patient has attended the eye clinic."
+            if referral.state == "attended"
+            else "The referral is closed."
+        )
+    if not (result and study.final):
+        return "Wait for the final result."
+    if any(flag.settled_at is None for flag in study.flags):
+        return "A senior is to settle a grader's finding."
+    if study.referred_on:
+        return "The patient is still to attend the eye clinic."
+    if result.outcome == "ungradable":
+        return "New photographs are needed."
+    due = f", due on {day(result.due_on)}" if result.due_on else ""
+    return f"{'Early review' if result.review_months else 'Routine screening'}{due}."
 
 
 def _eye(
@@ -165,7 +189,7 @@ def _found(flag: FlagView) -> str:
 
 def _notes(study: StudyView, grades: list[GradeView]) -> list[str]:
     written = [
-        (f"{'Amended' if grade.stage == 'amendment' else 'Note'} by {typed(grade.grader)}", grade.note)
+        (f"{'Amended' if grade.stage == 'amendment' else 'Note'} by {_cut(grade.grader_name)}", grade.note)
         for grade in reversed(_heeded(study, grades))
     ]
     written += [(f"Flagged by {typed(flag.grader)}", _found(flag)) for flag in study.flags[::-1] if flag.late]

@@ -10,6 +10,7 @@ from rimscreen.core.programme import Programme
 from rimscreen.pathway.pictures import picture_of
 from rimscreen.records.studies import get_study
 from rimscreen.records.tables.studies import Photograph
+from rimscreen.reports.letters import letterhead
 from rimscreen.views.shown import note_view, showing
 from rimscreen.views.studies import StudyView, present_study
 from rimscreen_models.results import Refused
@@ -32,4 +33,4 @@ def pdf_of(programme: Programme, db: Session, view: StudyView) -> bytes:
             return retina_jpeg(picture_of(programme, db.get_one(Photograph, photograph_id), "view"))
         return None
 
-    return study_pdf(view, jpeg_of)
+    return study_pdf(view, jpeg_of, letterhead.for_layout(letterhead.in_force(db)))

@@ -53,6 +53,10 @@ class ResultView(BaseModel):
     basis: Basis
     author: str | None
     grade_id: int | None
+    review_months: int | None = Field(description="An early review that a grader asked for.")
+    due_on: date | None = Field(
+        description="The next visit, unless a referral, a recall or a note intervenes."
+    )
     eyes: dict[Eye, EyeResult]
 
 
@@ -122,7 +126,7 @@ def present_study(user: User, study: Study, occasion: Occasion = "opened") -> St
         view.outcome, view.referred_on = result.outcome, history.referred_on
         view.referral = ReferralView.model_validate(result.referral) if result.referral else None
     if sight.others and result.decision:
-        view.result = _result(result.decision, view)
+        view.result = _result(result.decision, view, study.due_on)
     _add_grading(view, user, history, sight)
     return view
 
@@ -131,7 +135,7 @@ def _by_eye(photographs: list[PhotographView]) -> dict[Eye, list[PhotographView]
     return {eye: [one for one in photographs if one.eye == eye] for eye in EYES}
 
 
-def _result(decision: Decision, study: StudyView) -> ResultView:
+def _result(decision: Decision, study: StudyView, due_on: date | None) -> ResultView:
     assert decision.outcome
     eyes = {}
     for eye, photographs in study.decided.items():
@@ -150,6 +154,8 @@ def _result(decision: Decision, study: StudyView) -> ResultView:
         basis=decision.basis,
         author=decision.author.name if decision.author else None,
         grade_id=decision.grade_id,
+        review_months=decision.review_months,
+        due_on=due_on,
         eyes=eyes,
     )
 

@@ -38,6 +38,7 @@
 }
 
 #let report = {
+  block(below: 7pt, letterhead(data.letterhead, 11mm))
   block(below: 7pt, grid(
     columns: (1fr, auto),
     align: horizon,
@@ -48,6 +49,7 @@
   notice(data.outcome.tone, {
     block(bold(13pt, tones.at(data.outcome.tone).ink, data.outcome.headline))
     text(8.5pt, data.outcome.details)
+    block(above: 3pt)[#bold[Next step.] #data.outcome.next]
   })
   block(above: 10pt, below: 7pt, grid(
     columns: (1fr, 1fr),

@@ -45,8 +45,7 @@ _WARNING = (
     "suddenly, or an eye becomes red and painful, get medical help the same day."
 )
 _APPOINTMENT = (
-    "The eye clinic will contact you with an appointment. Please go, even if your eyes feel fine. If you "
-    "have heard nothing in four weeks, please tell us.\n\n"
+    "The eye clinic will contact you with an appointment. Please go, even if your eyes feel fine.\n\n"
     "If your sight changes suddenly, or an eye becomes red and painful, get medical help the same day."
 )
 _TO_PATIENT: dict[LetterKind, str] = {
@@ -102,6 +101,11 @@ PASSAGES: dict[str, Passage] = {
     "greeting": Passage(PATIENT, "Greeting", "Dear {name},"),
     "greeting_unnamed": Passage(PATIENT, "Greeting, with no name on record", "Dear patient,"),
     **{kind: Passage(PATIENT, KINDS[kind], text) for kind, text in _TO_PATIENT.items()},
+    "not_urgent": Passage(
+        PATIENT,
+        "After a referral that is not urgent",
+        "If you have heard nothing from the eye clinic in four weeks, please tell us.",
+    ),
     "doctor_reference": Passage(DOCTOR, "Reference", "Patient: {name}\nBorn: {birth_date}\nId: {patient_id}"),
     "doctor_greeting": Passage(DOCTOR, "Greeting", "Dear doctor,"),
     **{f"doctor_{kind}": Passage(DOCTOR, KINDS[kind], text) for kind, text in _TO_DOCTOR.items()},
@@ -113,6 +117,9 @@ PASSAGES: dict[str, Passage] = {
     "eye_ungraded": Passage(DOCTOR, "An eye that no grader saw", "not read by a grader"),
     "replaces": Passage(
         BOTH, "If the result has changed", "This letter replaces any earlier one from us about this visit."
+    ),
+    "referral_withdrawn": Passage(
+        BOTH, "If it is no longer a referral", "We have withdrawn the referral that we made after this visit."
     ),
     "urgent": Passage(
         BOTH,

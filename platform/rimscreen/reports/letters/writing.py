@@ -56,7 +56,7 @@ class Case:
     due_on: date | None
     verdicts: Mapping[Eye, str] = field(default_factory=dict)
     pressures: Mapping[Eye, float | None] = field(default_factory=dict)
-    replaces: bool = False
+    earlier: Sequence[News] = ()  # what they may have been told of this study
     referral_stands: bool = False
 
 
@@ -78,15 +78,22 @@ def cases_of(db: Session, news: Mapping[Study, News]) -> dict[Study, Case]:
             study.due_on,
             verdicts=grade.verdicts if (grade := grades.get(study.id)) else {},
             pressures={eye: clinical[study.id].pressure(eye) for eye in EYES if study.id in clinical},
-            replaces=_replaces(told, [News.told_by(one) for one in gone_out(letters[study.id])]),
-            referral_stands=study.patient_id in referred and not told.kind.startswith("refer"),
+            earlier=[News.told_by(one) for one in gone_out(letters[study.id])],
+            referral_stands=study.patient_id in referred and not told.refers,
         )
         for study, told in news.items()
     }
 
 
-def _replaces(news: News, earlier: list[News]) -> bool:
-    return news.kind != "withdrawn" and any(one != news for one in earlier)
+def _warnings(case: Case) -> list[str]:
+    news, earlier = case.news, [] if case.news.kind == "withdrawn" else case.earlier
+    applies = {
+        "replaces": any(one != news for one in earlier),
+        "referral_withdrawn": any(one.refers for one in earlier) and not news.refers,
+        "urgent": news.urgent,
+        "referral_stands": case.referral_stands,
+    }
+    return [name for name, is_so in applies.items() if is_so]
 
 
 class Writer:
@@ -96,12 +103,12 @@ class Writer:
     def write(self, case: Case, reader: Reader, language: str | None = None) -> Sheet:
         """Wholly in one language: the first that has every passage which this letter needs."""
         patient, kind = case.patient or Patient(), case.news.kind
-        warnings = ["replaces"] * case.replaces + ["urgent"] * case.news.urgent
-        warnings += ["referral_stands"] * case.referral_stands
+        warnings = _warnings(case)
         eyes = {eye: f"eye_{case.verdicts.get(eye, 'ungraded')}" for eye in EYES}
         if reader == "patient":
             opening = ["reference", "greeting" if patient.name else "greeting_unnamed"]
-            body, needed, to = [kind, ""], [], [patient.name, patient.address]
+            body = [kind, "not_urgent" if case.news.refers and not case.news.urgent else ""]
+            needed, to = [], [patient.name, patient.address]
             language = language or languages.meant_by(patient.language, self.wording)
         else:
             opening, to = ["doctor_reference", "doctor_greeting"], [patient.doctor, patient.doctor_address]
@@ -140,7 +147,7 @@ class Writer:
         values = {blank: apart(name) if name else UNKNOWN for blank, name in names.items()}
         for blank, day in {"birth_date": patient.birth_date, "visit_date": case.news.visit_date}.items():
             values[blank] = languages.day_in(code, day) if day else UNKNOWN
-        values["due"] = languages.month_in(code, case.due_on) if case.due_on else UNKNOWN
+        values["due"] = languages.month_in(code, max(case.due_on, self.today)) if case.due_on else UNKNOWN
         for eye, side in EYES.items():
             pressure = case.pressures.get(eye)
             values[f"{side}_eye"] = verdicts[eye] + (f"; {apart(f'{pressure:g} mmHg')}" if pressure else "")
@@ -186,7 +193,7 @@ def specimens_pdf(db: Session, new: NewWording) -> bytes:
                 routine.months_after(writer.today, months),
                 verdicts={"R": _SPECIMEN_VERDICTS.get(kind, "no_refer"), "L": "no_refer"},
                 pressures={"R": 28 if kind == "refer_pressure" else 16, "L": 15},
-                replaces=kind == "refer_pressure",
+                earlier=[News("refer_glaucoma", writer.today)] * (kind == "early_review"),
                 referral_stands=kind == "ungradable",
             )
             sheets.append(writer.write(case, reader, code))

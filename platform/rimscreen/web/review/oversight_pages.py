@@ -36,7 +36,8 @@ def settle_flag(flag_id: int) -> ResponseReturnValue:
 def amend(study_id: int) -> ResponseReturnValue:
     form = request.form
     eyes = {eye: {"grade": form[eye], "reason": form.get(f"{eye}-reason")} for eye in EYES}
-    amendment = forms.read(Amendment, eyes=eyes, other_disease="other_disease" in form)
+    said = {"other_disease": "other_disease" in form, "review_months": form.get("review_months") or None}
+    amendment = forms.read(Amendment, eyes=eyes, **said)
     with current.transaction() as db:
         grades.amend(db, current.user(), study_id, amendment)
     return forms.done("The outcome is amended.", url_for("studies.show", study_id=study_id))

@@ -144,6 +144,13 @@ function hold(shot) {
   rest();
 }
 
+function earlyReview() {
+  const choice = current.form.elements.review_months;
+  choice.selectedIndex = (choice.selectedIndex + 1) % choice.length;
+  current.entered({ typing: true }); // which is no impression
+  say(`${choice.selectedOptions[0].text}.`);
+}
+
 function leave() {
   const left = state;
   current.form.querySelector("h1").focus();
@@ -197,6 +204,7 @@ export const ACTS = {
   otherFindings: () => focusFindings(current.other),
   tick: ({ key }) => document.activeElement.closest(".findings").elements[key - 1].click(),
   urgent: () => current.form.elements.urgent.click(),
+  earlyReview,
   note: () => current.form.elements.note.focus(),
   confirm,
   skip,

@@ -46,9 +46,9 @@ export class Case {
   }
 
   get entry() {
-    const { urgent, note } = this.form.elements;
+    const { urgent, note, review_months: months } = this.form.elements;
     const eyes = Object.fromEntries(this.sides.map((side) => [side.eye, side.entry]));
-    return { eyes, urgent: urgent.checked, note: note.value };
+    return { eyes, urgent: urgent.checked, note: note.value, review_months: Number(months.value) || null };
   }
 
   get flagged() {
@@ -92,6 +92,7 @@ export class Case {
     if (draft) {
       this.form.elements.urgent.checked = draft.urgent;
       this.form.elements.note.value = draft.note ?? "";
+      this.form.elements.review_months.value = draft.review_months ?? "";
       for (const side of this.sides) if (draft.eyes[side.eye]) side.entry = draft.eyes[side.eye];
     }
     this.drafted = Boolean(draft);

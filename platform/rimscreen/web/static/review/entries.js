@@ -1,4 +1,4 @@
-// What a grader enters: { eyes: { R, L }, urgent, note }, where an eye is { grade, reason, findings }.
+// What a grader enters: { eyes: { R, L }, urgent, note, review_months }, where an eye is { grade, reason, findings }.
 export const NAMES = { R: "right", L: "left" };
 export const BLANK = { grade: null, reason: null, findings: [] };
 
@@ -6,7 +6,7 @@ export const isFlagged = ({ eyes, urgent, note }) =>
   Boolean(urgent || note.trim() || Object.values(eyes).some(({ findings }) => findings.includes("disc_haemorrhage")));
 
 export const isNormal = (entry) =>
-  !isFlagged(entry) && Object.values(entry.eyes).every(({ grade, findings }) => grade === "no_refer" && !findings.length);
+  !isFlagged(entry) && !entry.review_months && Object.values(entry.eyes).every(({ grade, findings }) => grade === "no_refer" && !findings.length);
 
 // One eye's entry, from those of its photographs. A referral stands; other grades that differ must be given again.
 export function blend(entries) {

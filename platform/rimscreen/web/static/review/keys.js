@@ -18,6 +18,7 @@ const GRADING = {
   F: "otherFindings",
   "!": "urgent",
   i: "note",
+  E: "earlyReview",
   Enter: "confirm",
   s: "skip",
   Escape: "leave",

@@ -57,7 +57,7 @@ station.addEventListener("click", (event) => {
 station.addEventListener("input", ({ target }) => {
   if (!target.form) return;
   say(null);
-  if (target.matches("select")) current.explain(target.value);
+  if (target.matches(".side select")) current.explain(target.value);
   current.entered({ typing: target.matches(FOCUS.note) });
   if (target.matches("select, [type=radio]")) rest({ letGo: true });
 });
@@ -65,7 +65,7 @@ station.addEventListener("input", ({ target }) => {
 station.addEventListener("focusin", ({ target }) => {
   const focused = Object.keys(FOCUS).find((name) => target.matches(FOCUS[name]));
   if (focused) enter(focused, HINTS[focused]);
-  else if (target.matches("select")) askWhy([current.active]);
+  else if (target.matches(".side select")) askWhy([current.active]);
 });
 
 station.addEventListener("focusout", ({ target }) => {
