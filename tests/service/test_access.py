@@ -5,7 +5,7 @@ import pytest
 import sqlalchemy as sa
 
 from rimscreen.audit.tables import Event
-from rimscreen.web.access import PUBLIC_ENDPOINTS
+from rimscreen.web.access import CALLS, PUBLIC_ENDPOINTS
 from tests.service.photographs import dicom, fundus
 
 NAME = "<b>Quill"
@@ -14,8 +14,12 @@ PUBLIC = {
     "probes.metrics",
     *PUBLIC_ENDPOINTS,
     "health",
+    "accounts_api.unlock",
     "logins.login",
     "logins.set_password",
+    "provider.come_back",
+    "provider.log_in",
+    "second_factors.second_step",
 }
 READERS = {
     "/upload": {"uploader"},
@@ -49,6 +53,8 @@ READERS = {
     "/api/v1/audit.csv": {"manager"},
     "/api/v1/flags": {"senior"},
     "/api/v1/corrections.zip": {"manager"},
+    "/login-settings": set(),
+    "/api/v1/login-settings/groups": set(),
     "/settings": set(),
     "/users": set(),
     "/workers": set(),
@@ -84,7 +90,7 @@ def test_every_route_needs_a_login(clinic, study):
     visitor = clinic.visitor()
     for method, path in private_routes(clinic):
         answer = visitor.browser.open(path, method=method)
-        if path.startswith(("/api/", "/fhir/")):
+        if path.startswith(CALLS):
             assert answer.status_code == 401, path
         else:
             assert answer.location.startswith("/login"), path

@@ -13,6 +13,7 @@ from rimscreen.audit.tables import Event
 from rimscreen.core.database import now
 from rimscreen.core.problems import Conflict, Unavailable
 from rimscreen.web import forms
+from rimscreen.web.access import CALLS
 from tests.service.browsing import Form, log_in
 from tests.service.clinic import embedded
 from tests.service.grading import add_study, grade, set_rules
@@ -49,7 +50,7 @@ def test_every_route_takes_a_form_once_and_leads_back_to_one_that_it_refuses(cli
         return forms.done(f"Call {len(calls)}.")
 
     stand_in.permission = lambda user: True
-    paths = [one for method, one in private_routes(clinic) if method == "POST" and "/api/" not in one]
+    paths = [one for method, one in private_routes(clinic) if method == "POST" and not one.startswith(CALLS)]
     routes = clinic.app.url_map.bind("localhost")
     assert len(paths) > 30
     for path in paths:

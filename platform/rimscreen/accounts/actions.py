@@ -9,10 +9,17 @@ from sqlalchemy.orm import Session
 from rimscreen.accounts import tokens
 from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.permissions import may_administer
-from rimscreen.accounts.queries import default_site, get_site, get_user, name_key, user_named
+from rimscreen.accounts.queries import (
+    default_site,
+    get_site,
+    get_user,
+    local_admins,
+    lock_settings,
+    name_key,
+    user_named,
+)
 from rimscreen.accounts.registers import lock_registers
-from rimscreen.accounts.tables import Register, Role, SigningKey, Site, Token, User
-from rimscreen.core.database import lock
+from rimscreen.accounts.tables import Register, Role, Site, Token, User
 from rimscreen.core.entry import Entry
 from rimscreen.core.problems import Conflict, Forbidden, NotFound, Problem
 from rimscreen.core.stale import Facts, require_unchanged
@@ -23,10 +30,12 @@ MAX_FULL_NAME_LENGTH = 200
 
 
 class UserChange(Entry):
+    name: str | None = None
     full_name: str = ""
     roles: list[str]
     sites: list[str]
     active: bool
+    makes_tokens: bool = False
 
 
 def add_site(db: Session, actor: Actor, name: str, register_of: str | None = None) -> Site:
@@ -45,7 +54,7 @@ def site_facts(site: Site) -> Facts:
 
 
 def rename_site(db: Session, actor: Actor, site_id: int, name: str, seen: Facts | None = None) -> Site:
-    _take_turns(db)
+    lock_settings(db)
     site = db.get(Site, site_id)
     if site is None:
         raise NotFound("There is no such site.")
@@ -65,10 +74,8 @@ def add_user(
     full_name: str = "",
 ) -> User:
     """`None` for the sites means the default one."""
-    _take_turns(db)
-    name = _checked_name(name.lower())
-    if user_named(db, name):
-        raise Conflict(f"There is already a user called {name}.")
+    lock_settings(db)
+    name = _free_user_name(db, name)
     chosen = [default_site(db)] if sites is None else _sites_named(db, sites)
     user = User(name=name, full_name=checked_full_name(full_name), roles=checked_roles(roles), sites=chosen)
     db.add(user)
@@ -81,9 +88,11 @@ def add_user(
 
 def user_facts(user: User) -> Facts:
     return {
+        "their name": user.name,
         "their full name": user.full_name or "",
         "their list of roles": ", ".join(user.roles),
         "their list of sites": ", ".join(site.name for site in user.sites),
+        "making API tokens": "allowed" if user.makes_tokens else "not allowed",
         "their account": "active" if user.active else "disabled",
     }
 
@@ -91,25 +100,40 @@ def user_facts(user: User) -> Facts:
 def change_user(
     db: Session, actor: User, user_id: int, change: UserChange, seen: Facts | None = None
 ) -> User:
-    _take_turns(db)
+    lock_settings(db)
     still = get_user(db, actor.id)
     if not (still.active and may_administer(still)):  # or two could shut each other out
         raise Forbidden("You are no longer an administrator.")
     user = get_user(db, user_id)
     require_unchanged(seen, user_facts(user))
-    if user.id == actor.id and not ("admin" in change.roles and change.active):
-        raise Conflict(
-            "You cannot give up your own role of admin or disable yourself. Ask another administrator."
-        )
-    user.roles, user.sites = checked_roles(change.roles), _sites_named(db, change.sites)
-    user.full_name, user.active = checked_full_name(change.full_name), change.active
+    roles = user.roles if user.subject else checked_roles(change.roles)
+    if not ("admin" in roles and change.active):
+        if user.id == actor.id:
+            raise Conflict(
+                "You cannot give up your own role of admin or disable yourself. Ask another admin."
+            )
+        require_another_local_admin(db, user)
+    if change.name and (name := checked_name(change.name.lower())) != user.name:
+        record(db, actor, "user_renamed", user_id=user.id, old_name=user.name, new_name=name)
+        user.name = _free_user_name(db, name)
+    if not user.subject:  # or else the provider gives them
+        user.roles, user.sites = roles, _sites_named(db, change.sites)
+    user.full_name = checked_full_name(change.full_name)
+    user.active, user.makes_tokens = change.active, change.makes_tokens
     if not user.active:
-        tokens.revoke(db, Token.user_id == user.id)
+        tokens.revoke(db, Token.user_id == user.id, Token.kind != "recovery")
+    allowed = {"active": user.active, "makes_tokens": user.makes_tokens}
     site_ids = [site.id for site in user.sites]
-    record(
-        db, actor, "user_changed", user_id=user.id, roles=user.roles, site_ids=site_ids, active=user.active
-    )
+    record(db, actor, "user_changed", None, user_id=user.id, roles=roles, site_ids=site_ids, **allowed)
     return user
+
+
+def require_another_local_admin(db: Session, user: User) -> None:
+    if list(local_admins(db)) == [user.id]:
+        raise Conflict(
+            f"{user.name} is the last administrator with a password, and one must be able to log in"
+            " whatever the provider does."
+        )
 
 
 def invite(db: Session, actor: Actor, user: User) -> str:
@@ -138,7 +162,7 @@ def _require_active(user: User) -> None:
         raise Conflict(f"The user {user.name} is disabled.")
 
 
-def _checked_name(name: str) -> str:
+def checked_name(name: str) -> str:
     name = name.strip()
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise Problem(f"A name needs 1 to {MAX_NAME_LENGTH} printable characters.")
@@ -167,15 +191,17 @@ def _sites_named(db: Session, names: Sequence[str]) -> list[Site]:
     return list(dict.fromkeys(get_site(db, name) for name in names))
 
 
+def _free_user_name(db: Session, name: str) -> str:
+    name = checked_name(name.lower())
+    if user_named(db, name):
+        raise Conflict(f"There is already a user called {name}.")
+    return name
+
+
 def _free_site_name(db: Session, name: str, own: Site | None = None) -> str:
-    _take_turns(db)
-    name = _checked_name(" ".join(name.split()))
+    lock_settings(db)
+    name = checked_name(" ".join(name.split()))
     for site in db.scalars(sa.select(Site)):
         if site is not own and name_key(site.name) == name_key(name):
             raise Conflict(f"There is already a site called {site.name}.")
     return name
-
-
-def _take_turns(db: Session) -> None:
-    """Changes to users and sites are few, so each waits for the last, and checks what that left."""
-    lock(db, SigningKey)

@@ -8,7 +8,7 @@ from rimscreen.audit import digests
 from rimscreen.audit.tables import Event, EventKind, Unsealed
 from rimscreen.core.database import now
 
-Actor = User | Literal["command_line", "dicom", "sweeper", "visitor", "worker"]
+Actor = User | Literal["command_line", "dicom", "provider", "sweeper", "visitor", "worker"]
 
 
 def record(

@@ -70,6 +70,11 @@ def may_administer(user: User) -> bool:
     return user.holds("admin")
 
 
+def may_make_tokens(user: User) -> bool:
+    """A token needs no second factor, and never locks."""
+    return user.makes_tokens or may_administer(user)
+
+
 def not_allowed(user: User) -> Forbidden:
     return Forbidden(f"The role{'s' * (len(user.roles) > 1)} {', '.join(user.roles)} may not do this.")
 

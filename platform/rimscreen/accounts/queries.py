@@ -78,8 +78,14 @@ def api_tokens_of(db: Session, user: User) -> Sequence[Token]:
 
 def is_first_run(db: Session) -> bool:
     """True until an administrator can log in."""
-    admins = sa.select(User).where(is_admin(), User.active, User.password_hash.is_not(None))
-    return not db.scalar(sa.select(admins.exists()))
+    return not local_admins(db)
+
+
+def local_admins(db: Session) -> Sequence[int]:
+    """The ids of those who can log in without the provider."""
+    return db.scalars(
+        sa.select(User.id).where(is_admin(), User.active, User.password_hash.is_not(None))
+    ).all()
 
 
 def lock_settings(db: Session) -> None:

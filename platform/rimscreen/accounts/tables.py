@@ -1,13 +1,14 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import JSON, ForeignKey, UniqueConstraint
+from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.core.database import Table
 
 Role = Literal["uploader", "grader", "senior", "manager", "admin"]
-TokenKind = Literal["api", "login", "invitation", "first_run"]
+# A half login has given its password, and waits for its second factor.
+TokenKind = Literal["api", "login", "half_login", "recovery", "invitation", "first_run"]
 
 
 class Register(Table):
@@ -27,12 +28,19 @@ class Site(Table):
 
 class User(Table):
     __tablename__ = "users"
+    __table_args__ = (Index(None, "issuer", "subject", unique=True),)
 
     name: Mapped[str] = mapped_column(unique=True)
     full_name: Mapped[str | None]
-    roles: Mapped[list[Role]] = mapped_column(JSON)  # at least one, in the order of `Role`
+    roles: Mapped[list[Role]] = mapped_column(JSON)  # in the order of `Role`
     password_hash: Mapped[str | None]
     active: Mapped[bool] = mapped_column(default=True)
+    makes_tokens: Mapped[bool] = mapped_column(default=False)
+    totp_secret: Mapped[str | None]
+    totp_step: Mapped[int | None]  # that of the last code used
+    # Who they are at the provider. Such a user has no password.
+    issuer: Mapped[str | None]
+    subject: Mapped[str | None]
 
     sites: Mapped[list[Site]] = relationship(secondary="memberships", order_by=Site.id)
 
@@ -54,7 +62,7 @@ class Membership(Table):
 
 
 class Token(Table):
-    """A secret that we handed out: for the API, a browser's login, or a one-time link."""
+    """A secret that we handed out: for the API, a browser's login, a recovery code or a one-time link."""
 
     __tablename__ = "tokens"
 
@@ -63,6 +71,9 @@ class Token(Table):
     user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"), index=True)  # none for the first run
     expires_at: Mapped[datetime | None]
     revoked_at: Mapped[datetime | None]
+    # Of a login.
+    active_at: Mapped[datetime | None]
+    locks_at: Mapped[datetime | None]
 
     user: Mapped[User | None] = relationship(lazy="joined")
 
@@ -74,6 +85,40 @@ class LoginAttempt(Table):
 
     name_digest: Mapped[str]  # people type passwords into the name box
     address: Mapped[str]
+
+
+class LoginSettings(Table):
+    """One row, or none until they are changed."""
+
+    __tablename__ = "login_settings"
+
+    idle_minutes: Mapped[int]
+    second_factor: Mapped[bool]
+
+
+class Provider(Table):
+    """The OpenID Connect provider. One row, or none."""
+
+    __tablename__ = "providers"
+
+    label: Mapped[str]
+    issuer: Mapped[str]
+    client_id: Mapped[str]
+    client_secret: Mapped[str]
+    scopes: Mapped[str]
+    groups_claim: Mapped[str]
+    enabled: Mapped[bool]
+
+
+class GroupRule(Table):
+    """What one of the provider's groups gives its members."""
+
+    __tablename__ = "group_rules"
+    __table_args__ = ({"sqlite_autoincrement": True},)  # so that a stale page cannot remove a newer one
+
+    name: Mapped[str] = mapped_column(unique=True)
+    roles: Mapped[list[Role]] = mapped_column(JSON)
+    site_ids: Mapped[list[int]]
 
 
 class SigningKey(Table):

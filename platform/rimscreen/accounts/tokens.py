@@ -2,16 +2,18 @@
 
 import hashlib
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from rimscreen.accounts.login_rules import login_rules
 from rimscreen.accounts.tables import Token, TokenKind, User
 from rimscreen.core.database import now
 
 LIFETIMES: dict[TokenKind, timedelta] = {
     "login": timedelta(hours=12),
+    "half_login": timedelta(minutes=15),
     "invitation": timedelta(days=7),
     "first_run": timedelta(days=1),
 }
@@ -24,8 +26,18 @@ def digest(secret: str) -> str:
 def issue(db: Session, kind: TokenKind, user: User | None) -> str:
     secret = secrets.token_hex(24)
     expires_at = now() + LIFETIMES[kind] if kind in LIFETIMES else None
-    db.add(Token(kind=kind, digest=digest(secret), user_id=user and user.id, expires_at=expires_at))
+    use = in_use(db) if kind == "login" else {}
+    db.add(Token(kind=kind, digest=digest(secret), user_id=user and user.id, expires_at=expires_at, **use))
     return secret
+
+
+def in_use(db: Session) -> dict[str, datetime]:
+    """The columns of a login whose user has just done something."""
+    return {"active_at": now(), "locks_at": now() + timedelta(minutes=login_rules(db).idle_minutes)}
+
+
+def logins_of(user: User) -> sa.ColumnElement[bool]:
+    return (Token.user_id == user.id) & Token.kind.in_(["login", "half_login"])
 
 
 def in_force() -> sa.ColumnElement[bool]:

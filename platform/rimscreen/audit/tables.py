@@ -9,12 +9,14 @@ from rimscreen.core.database import Table
 
 EventKind = Literal[
     # accounts
+    "group_mapped",
     "logged_in",
     "logged_out",
     "login_failed",
-    "login_locked",
     "login_rules_changed",
+    "login_unlocked",
     "provider_changed",
+    "provider_linked",
     "recovery_code_used",
     "recovery_codes_made",
     "second_factor_added",
@@ -27,6 +29,7 @@ EventKind = Literal[
     "user_added",
     "user_changed",
     "user_invited",
+    "user_renamed",
     "zone_set",
     # audit
     "trail_exported",

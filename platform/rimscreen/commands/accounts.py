@@ -43,6 +43,16 @@ def link(name: str) -> None:
     typer.echo(load_settings().base_url + path)
 
 
+@user_app.command()
+def reset_second_factor(name: str) -> None:
+    """Remove the second factor of a user who has lost it and their recovery codes."""
+    from rimscreen.accounts import queries, second_factors
+
+    with _transaction() as db:
+        second_factors.reset(db, "command_line", queries.get_user(db, name).id)
+    typer.echo(f"{name} now has no second factor, and is logged out.", err=True)
+
+
 @site_app.command("add")
 def add_site(
     name: str,

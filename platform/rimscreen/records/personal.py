@@ -99,13 +99,15 @@ KEPT: dict[str, tuple[str, ...]] = {
         "fault",  # of the connection, so it quotes no answer about a patient
     ),
     "listeners": ("host", "address"),
+    "group_rules": ("name", "roles", "site_ids"),
     "login_attempts": ("name_digest", "address"),
+    "providers": ("label", "issuer", "client_id", "client_secret", "scopes", "groups_claim"),
     "signing_keys": ("secret",),
     "sites": ("name",),
     "sources": ("name", "address", "heard_from"),
     "strangers": ("ae_title", "address", "called"),
     "submissions": ("key",),
     "tokens": ("digest",),
-    "users": ("name", "full_name", "roles", "password_hash"),
+    "users": ("name", "full_name", "roles", "password_hash", "totp_secret", "issuer", "subject"),
     "workers": ("key", "host", "device", "model", "fault"),
 }

@@ -12,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.routing import IntegerConverter, Map
 
-from rimscreen.accounts import permissions
+from rimscreen.accounts import idle, permissions
 from rimscreen.accounts.tables import SigningKey
 from rimscreen.core import formats, zone
 from rimscreen.core.database import MAX_ID
@@ -76,7 +76,7 @@ def create_app(programme: Programme | None = None) -> APIFlask:
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(formats.FILTERS)
-    app.jinja_env.globals.update(permissions=permissions, charts=charts, zone=zone)
+    app.jinja_env.globals.update(permissions=permissions, idle=idle, charts=charts, zone=zone)
 
     CSRFProtect(app)
     handle_errors(app)

@@ -24,7 +24,7 @@ from rimscreen.web.access import is_api_call, start_session
 
 Model = TypeVar("Model", bound=BaseModel)
 
-NEVER_KEPT = ("csrf_token", "form_key", "password", "old_password")
+NEVER_KEPT = ("csrf_token", "form_key", "password", "old_password", "one_time_code", "client_secret")
 
 
 @dataclass

@@ -1,7 +1,11 @@
 """Every blueprint."""
 
+import rimscreen.web.accounts.api
 import rimscreen.web.accounts.login_pages
 import rimscreen.web.accounts.pages
+import rimscreen.web.accounts.provider_pages
+import rimscreen.web.accounts.second_factor_pages
+import rimscreen.web.accounts.settings_pages
 import rimscreen.web.audit.api
 import rimscreen.web.audit.pages
 import rimscreen.web.destinations.api
@@ -57,6 +61,9 @@ import rimscreen.web.studies.pages
 PAGES = [
     rimscreen.web.accounts.login_pages.blueprint,
     rimscreen.web.accounts.pages.blueprint,
+    rimscreen.web.accounts.provider_pages.blueprint,
+    rimscreen.web.accounts.second_factor_pages.blueprint,
+    rimscreen.web.accounts.settings_pages.blueprint,
     rimscreen.web.audit.pages.blueprint,
     rimscreen.web.destinations.fhir_api.blueprint,
     rimscreen.web.destinations.pages.blueprint,
@@ -83,6 +90,7 @@ PAGES = [
     rimscreen.web.studies.pages.blueprint,
 ]
 API = [
+    rimscreen.web.accounts.api.blueprint,
     rimscreen.web.audit.api.blueprint,
     rimscreen.web.destinations.api.blueprint,
     rimscreen.web.due.api.blueprint,

@@ -1,32 +1,30 @@
-import re
-
 from apiflask import APIBlueprint
 from flask import redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from rimscreen.accounts import logins, queries
+from rimscreen.accounts import logins, providers, queries
 from rimscreen.accounts.permissions import any_user
 from rimscreen.accounts.tables import TokenKind
 from rimscreen.intake.dates import ORDERS
 from rimscreen.operations import first_run
 from rimscreen.operations.zones import NewZone
 from rimscreen.web import current, forms
-from rimscreen.web.access import public, requires, start_session
+from rimscreen.web.access import address, came_for, half_login, public, requires, start_session
 
 blueprint = APIBlueprint("logins", __name__, enable_openapi=False)
-
-OWN_PATH = re.compile(r"/\w[\w/?=&%+.-]*", re.ASCII)
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
 @public
 def login() -> ResponseReturnValue:
     if request.method != "POST":
-        return render_template("accounts/login.html", first_run=queries.is_first_run(current.reader()))
+        db = current.reader()
+        return render_template(
+            "accounts/login.html", first_run=queries.is_first_run(db), provider=providers.provider_in_use(db)
+        )
     name, password = request.form["name"], request.form["password"]
-    start_session(logins.log_in(current.programme().database, name, password, request.remote_addr or ""))
-    came_for = request.args.get("next", "")
-    return redirect(came_for if OWN_PATH.fullmatch(came_for) else url_for("home"))
+    start_session(logins.log_in(current.programme().database, name, password, address()))
+    return _go_on()
 
 
 @blueprint.post("/logout")
@@ -60,4 +58,8 @@ def set_password(kind: TokenKind, secret: str) -> ResponseReturnValue:
         )
     else:
         start_session(logins.accept_invitation(database, secret, form["password"]))
-    return redirect(url_for("home"))
+    return _go_on()
+
+
+def _go_on() -> ResponseReturnValue:
+    return redirect(url_for("second_factors.second_step", next=came_for()) if half_login() else came_for())

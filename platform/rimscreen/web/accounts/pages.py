@@ -4,11 +4,11 @@ from apiflask import APIBlueprint
 from flask import render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from rimscreen.accounts import actions, logins, queries
-from rimscreen.accounts.permissions import any_user, may_administer
+from rimscreen.accounts import actions, logins, providers, queries, second_factors
+from rimscreen.accounts.permissions import any_user, may_administer, may_make_tokens
 from rimscreen.grading import staffing
 from rimscreen.web import current, forms
-from rimscreen.web.access import requires
+from rimscreen.web.access import address, requires
 
 blueprint = APIBlueprint("accounts", __name__, enable_openapi=False)
 
@@ -16,22 +16,28 @@ blueprint = APIBlueprint("accounts", __name__, enable_openapi=False)
 @blueprint.get("/account")
 @requires(any_user)
 def account() -> str:
-    tokens = queries.api_tokens_of(current.reader(), current.user())
-    return render_template("accounts/account.html", tokens=tokens, shortest=logins.MIN_PASSWORD_LENGTH)
+    db, user = current.reader(), current.user()
+    return render_template(
+        "accounts/account.html",
+        tokens=queries.api_tokens_of(db, user),
+        shortest=logins.MIN_PASSWORD_LENGTH,
+        codes_left=second_factors.codes_left(db, user),
+        provider=providers.provider_in_use(db),
+    )
 
 
 @blueprint.post("/account/password")
 @requires(any_user)
 def change_password() -> ResponseReturnValue:
     database, old, new = current.programme().database, request.form["old_password"], request.form["password"]
-    logins.change_password(database, current.user(), old, new, session["login"], request.remote_addr or "")
+    logins.change_password(database, current.user(), old, new, session["login"], address())
     return forms.done(
         "Your password is changed, and you are logged out everywhere else.", url_for(".account")
     )
 
 
 @blueprint.post("/account")
-@requires(any_user)
+@requires(may_make_tokens)
 def add_token() -> ResponseReturnValue:
     with current.transaction() as db:
         secret = actions.add_api_token(db, current.user(), current.user())
@@ -78,7 +84,12 @@ def user(user_id: int) -> str:
     db = current.reader()
     member, sites = queries.get_user(db, user_id), queries.sites_of(db, current.user())
     return render_template(
-        "accounts/user.html", member=member, seen=actions.user_facts(member), sites=sites, roles=actions.ROLES
+        "accounts/user.html",
+        member=member,
+        tokens=queries.api_tokens_of(db, member),
+        seen=actions.user_facts(member),
+        sites=sites,
+        roles=actions.ROLES,
     )
 
 
@@ -87,10 +98,12 @@ def user(user_id: int) -> str:
 def change_user(user_id: int) -> ResponseReturnValue:
     form = request.form
     change = actions.UserChange(
+        name=form.get("name"),
         full_name=form.get("full_name", ""),
         roles=form.getlist("roles"),
         sites=form.getlist("sites"),
         active="active" in form,
+        makes_tokens="makes_tokens" in form,
     )
     with current.transaction() as db:
         user = staffing.change_user(db, current.user(), user_id, change, forms.seen())
@@ -105,6 +118,14 @@ def invite_user(user_id: int) -> ResponseReturnValue:
         link = request.url_root.rstrip("/") + actions.invite(db, current.user(), user)
     message = f"Give {user.name} this link to set a password. It works once, within a week."
     return forms.done(message, url_for(".users"), secret=link)
+
+
+@blueprint.post("/users/<id:user_id>/tokens/revoke")
+@requires(may_administer)
+def revoke_users_tokens(user_id: int) -> ResponseReturnValue:
+    with current.transaction() as db:
+        count = actions.revoke_api_tokens(db, current.user(), queries.get_user(db, user_id))
+    return forms.done(f"Tokens revoked: {count}.", url_for(".user", user_id=user_id))
 
 
 @blueprint.get("/sites")

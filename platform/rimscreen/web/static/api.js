@@ -1,4 +1,5 @@
 // Calls to the API, as the user who is logged in.
+import { unlocked } from "./lock.js";
 
 export class ApiError extends Error {
   // The status is 0 if there was no answer. Scripts read the status and the code, never the message.
@@ -10,7 +11,9 @@ export class ApiError extends Error {
 }
 
 // A request that hangs fails after `seconds`, and one with `keepalive` outlives its page.
-export async function call(method, url, { json, body, headers, seconds, keepalive } = {}) {
+// While the login is locked, it waits.
+export async function call(method, url, options = {}) {
+  const { json, body, headers, seconds, keepalive } = options;
   const csrf = document.querySelector("meta[name=csrf-token]").content;
   const type = json ? "application/json" : "application/octet-stream";
   const response = await fetch(url, {
@@ -27,6 +30,7 @@ export async function call(method, url, { json, body, headers, seconds, keepaliv
     throw new ApiError(0, "The server's answer was cut short.");
   });
   if (response.status === 401 || response.redirected) {
+    if (await unlocked()) return call(method, url, options);
     throw new ApiError(401, "Your login has ended. Reload the page to log in.", "unauthenticated");
   }
   if (!response.ok) throw new ApiError(response.status, answer?.message ?? `The server answered ${response.status}.`, answer?.code);
