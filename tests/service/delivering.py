@@ -65,7 +65,11 @@ def amend(senior, study_id, right, left="no_refer"):
 def read_all(archive):
     return sorted(
         (pydicom.dcmread(io.BytesIO(data)) for data in archive.files()),
-        key=lambda one: (one.Modality, int(one.get("InstanceNumber") or 0), one.get("ImageLaterality", "")),
+        key=lambda one: (
+            one.get("Modality", ""),
+            int(one.get("InstanceNumber") or 0),
+            one.get("ImageLaterality", ""),
+        ),
     )
 
 

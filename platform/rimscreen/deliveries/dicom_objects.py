@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from copy import deepcopy
 from datetime import datetime
 from importlib.metadata import version
 from uuid import NAMESPACE_OID, uuid5
@@ -151,8 +152,12 @@ def outlines(instance: Instance, at: datetime, shot: Shot, image: Dataset) -> Da
     ]
     for description in descriptions:
         description.AnatomicRegionSequence = [_sided(words.NERVE_HEAD, measured.eye)]
+    # highdicom expects functional groups of any class that may have frames, and these have none.
+    plain_image = deepcopy(image)
+    plain_image.SOPClassUID = uid.VLPhotographicImageStorage
+    del plain_image.NumberOfFrames
     made = hd.seg.Segmentation(
-        [image],
+        [plain_image],
         mask_of(scaled, image.Columns, image.Rows)[None],
         "BINARY",
         descriptions,
@@ -160,6 +165,9 @@ def outlines(instance: Instance, at: datetime, shot: Shot, image: Dataset) -> Da
         content_label="OPTIC_DISC",
         omit_empty_frames=False,
     )
+    for element in made.iterall():
+        if element.keyword == "ReferencedSOPClassUID":
+            element.value = image.SOPClassUID
     made.ImageLaterality, made.PatientOrientation = measured.eye, None
     return _finish(made, instance, at, 903, f"Optic disc outlines, {EYES[measured.eye]} eye")
 
@@ -226,8 +234,6 @@ def source(shot: Shot, copy: Instance | None) -> Dataset:
         image.Columns, image.Rows = shot.tags.Columns, shot.tags.Rows
     _describe_pixels(image)
     image.PhotometricInterpretation = "RGB"
-    # highdicom expects this of any class that has frames.
-    image.SharedFunctionalGroupsSequence = [_item(PixelMeasuresSequence=None)]
     return image
 
 
