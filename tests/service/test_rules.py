@@ -24,7 +24,7 @@ def test_every_basis_has_its_transitions_and_only_an_amendment_overrules_a_refer
         for basis, outcome in product(rules.TRANSITIONS, ["no_refer", "ungradable"])
         if rules.Ruling(basis, outcome).may_follow("refer")
     }
-    assert overruling == {"amendment"}
+    assert overruling == {"amendment", "pressure"}  # the second, when its one reason is withdrawn
     assert [one for one in OUTCOMES if rules.Ruling("model", one).may_follow(None)] == ["no_refer"]
 
 

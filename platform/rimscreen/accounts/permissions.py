@@ -19,6 +19,10 @@ def may_upload(user: User) -> bool:
     return user.holds("uploader", "admin")
 
 
+def may_enter_clinical(user: User) -> bool:
+    return user.holds("uploader", "senior", "manager", "admin")
+
+
 def may_read_batches(user: User) -> bool:
     return user.holds("uploader", "manager", "admin")
 

@@ -101,6 +101,7 @@ EventKind = Literal[
     "patients_merged",
     "patients_parted",
     "photograph_moved",
+    "photograph_taken_out",
     "registers_joined",
     "visits_compared",
     # review

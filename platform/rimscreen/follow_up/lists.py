@@ -90,6 +90,13 @@ LISTS = {
     ),
     "urgent": List(GRADING, "Urgent findings", OPEN, queries.urgent_flags, 1),
     "flags": List(GRADING, "Other flags for a senior", OPEN, queries.other_flags, 7),
+    "corrected-pressures": List(
+        GRADING,
+        "Referred for a pressure that was since corrected",
+        "A senior opens each study, and withdraws its referral or puts the pressure back.",
+        queries.corrected_pressures,
+        2,
+    ),
     "grading": List(
         GRADING,
         "Waiting for a grade",
@@ -172,6 +179,14 @@ LISTS = {
         "Unidentified studies",
         "Their results can reach nobody until you attach them to a patient.",
         queries.unidentified,
+        2,
+        dismissible=True,
+    ),
+    "unphotographed": List(
+        FILES,
+        "Examined, but not photographed",
+        "The visit has clinical data and no photograph, so it has no result. Ask the clinic for them.",
+        queries.unphotographed,
         2,
         dismissible=True,
     ),

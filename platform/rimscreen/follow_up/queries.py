@@ -13,10 +13,12 @@ from rimscreen.core.lookups import finds
 from rimscreen.grading import queries as grading
 from rimscreen.grading.eligibility import waiting
 from rimscreen.records import comparisons, letters
+from rimscreen.records.examinations import is_raised
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.comparisons import Mismatch
 from rimscreen.records.tables.deliveries import DeliveryJob, ResultDestination
+from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.intake import NOT_SCREENING, Batch, Line, ManifestRow
@@ -125,7 +127,7 @@ def without_file(db: Session, user: User) -> Rows:
         .where(row.id.in_(sa.select(ids.subquery())), at_sites_of(user, row.site_id))
         .where(Batch.closed_at.is_not(None), Batch.purpose == "screening", ~row.erased, ~made_good)
     )
-    why = sa.func.coalesce(Line.reason, "No file came for it.")
+    why = sa.func.coalesce(Line.reason, "No file came for it.") + sa.func.coalesce(" " + row.fault, "")
     said = {"file": row.file, "patient_id": row.patient_identifier, "detail": why}
     return _rows(query, row.id, row.site_id, row.created_at, batch_id=row.batch_id, **said)
 
@@ -212,6 +214,17 @@ def one_eye(db: Session, user: User) -> Rows:
     return _studies(user, which & Study.absent_eye.is_(None) & sides.scalar_subquery(), Study.created_at)
 
 
+def unphotographed(db: Session, user: User) -> Rows:
+    """Until the patient is photographed, on that day or a later one."""
+    examined = Study.id.in_(sa.select(Examination.study_id).filter_by(replaced_at=None))
+    later = aliased(Study)
+    came_back = sa.exists().where(
+        later.patient_id == Study.patient_id, later.visit_date >= Study.visit_date, later.state != "empty"
+    )
+    which = (Study.state == "empty") & Study.patient_id.is_not(None) & (Study.purpose == "screening")
+    return _studies(user, which & examined & ~came_back, Study.created_at)
+
+
 def _flags(user: User, urgent: bool) -> Rows:
     """To someone who grades, a flag names no study until they open it."""
     query = grading.open_flags(user).where(Flag.urgent == urgent)
@@ -265,6 +278,12 @@ def urgent_referrals(db: Session, user: User) -> Rows:
 
 def referrals(db: Session, user: User) -> Rows:
     return _follow_ups(user, _to_send, FollowUp.priority == "routine")
+
+
+def corrected_pressures(db: Session, user: User) -> Rows:
+    return _follow_ups(
+        user, FollowUp.state.in_(["open", "sent"]), FollowUp.reason == "pressure", ~is_raised()
+    )
 
 
 def sent(db: Session, user: User) -> Rows:

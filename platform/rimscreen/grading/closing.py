@@ -31,7 +31,7 @@ def close_by_grade(db: Session, actor: Actor, study: Study, grading: Grading, gr
     ruling = rules.after_round(grade.stage, grade.outcome, standing_reasons(db, study))
     decide(db, actor, study, ruling, grading, grade)
     note_for_look_back(db, grading, grade)
-    follow_up = follow_ups.current(db, study.id) if ruling.outcome == "no_refer" else None
+    follow_up = follow_ups.current(db, study.id) if study.outcome == "no_refer" else None
     if ruling.basis == "upheld" or (follow_up and follow_up.track == "referral"):
         flags.raise_flag(db, actor, grade, "referral_stands")
 

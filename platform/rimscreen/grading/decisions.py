@@ -9,8 +9,9 @@ from rimscreen.accounts.events import Actor, record
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.grading import referrals
-from rimscreen.grading.rules import Ruling
+from rimscreen.grading.rules import Ruling, referring
 from rimscreen.records import letters, publishing, routine
+from rimscreen.records.examinations import has_raised_pressure
 from rimscreen.records.results import Measured, decided_on, measured
 from rimscreen.records.tables.decisions import Decision, ReferralReason
 from rimscreen.records.tables.grading import Correction, Grade, Grading
@@ -26,11 +27,14 @@ def decide(
     grade: Grade | None = None,
 ) -> None:
     """Appends the decision, pins what it rests on, and opens the referral or recall that it calls for."""
+    if ruling.outcome and has_raised_pressure(db, study.id):
+        ruling = referring(ruling.basis, {"pressure", *ruling.reasons})
     if not ruling.may_follow(study.outcome):
         raise ValueError(f"{ruling} cannot follow {study.outcome}.")
     before = in_force(db, study)
-    if before and ruling.basis in ("upheld", "flag"):  # these rest on the grade that stood
-        grade = before.grade
+    pins = [one.pin() for one in _resting_on(db, study, ruling, before)]
+    if before and pins and ruling.basis in ("upheld", "flag", "pressure"):
+        grade = before.grade  # these rest on the grade that stood
     decision = Decision(
         study_id=study.id,
         grading_id=grading.id if grading else None,
@@ -40,7 +44,7 @@ def decide(
         outcome=ruling.outcome,
         reasons=list(ruling.reasons),
         review_months=_early_review(db, ruling, before, grade),
-        pins=[one.pin() for one in _resting_on(db, study, ruling, before)],
+        pins=pins,
     )
     db.add(decision)
     study.outcome = ruling.outcome
@@ -85,4 +89,6 @@ def _resting_on(db: Session, study: Study, ruling: Ruling, before: Decision | No
     if before is None or ruling.basis in ("model", "primary", "secondary", "arbitration"):
         return measured(placements, corrections)
     decided = decided_on(before, placements, corrections)
-    return decided if decided and ruling.basis == "upheld" else measured(placements, corrections, decided)
+    if decided and ruling.basis in ("upheld", "pressure"):
+        return decided
+    return measured(placements, corrections, decided)

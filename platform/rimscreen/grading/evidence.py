@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.records.cameras import CAMERA
+from rimscreen.records.examinations import is_raised
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.studies import Placement
 from rimscreen_models.results import Eye
@@ -17,6 +18,7 @@ class Evidence:
     scored: set[Eye] = field(default_factory=set)
     analysis_ids: list[int] = field(default_factory=list)
     read_by: set[tuple[str, str]] = field(default_factory=set)  # cameras, each with a model version
+    raised_pressure: bool = False
     risk: float = 0  # the highest
     doubtful: bool = False  # a photograph suggests referral, is flagged or has no score
 
@@ -35,6 +37,7 @@ def evidence_of_each(db: Session, study_ids: list[int]) -> dict[int, Evidence]:
             Analysis.eye.label("analysed_as"),
             CAMERA.label("camera"),
             Analysis.model,
+            is_raised(Placement.study_id).label("raised"),
             Analysis.risk,
             Analysis.suggestion,
             Analysis.assessment["flags"].label("flags"),
@@ -47,6 +50,7 @@ def evidence_of_each(db: Session, study_ids: list[int]) -> dict[int, Evidence]:
     each = {study_id: Evidence() for study_id in study_ids}
     for latest in {row.id: row for row in rows}.values():
         evidence = each[latest.study_id]
+        evidence.raised_pressure = latest.raised
         if latest.eye:
             evidence.photographed.add(latest.eye)
         if latest.analysis_id:

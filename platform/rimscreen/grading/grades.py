@@ -68,7 +68,8 @@ def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade
     stated = "review_months" in amendment.model_fields_set
     grade.review_months = amendment.review_months if stated else before.review_months
     db.add(grade)
-    ruling = rules.after_amendment(grade.outcome, before.reasons, amendment.other_disease)
+    standing = set(before.reasons) - {"pressure"}  # which `decide` puts back while it is raised
+    ruling = rules.after_amendment(grade.outcome, standing, amendment.other_disease)
     decide(db, user, study, ruling, closed[0], grade)
     flags.answer_by_amendment(db, user, study.id, amendment.reason)
     closing.note_for_look_back(db, closed[0], grade)

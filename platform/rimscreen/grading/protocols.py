@@ -27,6 +27,7 @@ class Rules(Entry):
     model_first: bool = Field(False, description="Show graders the model's answer from the start.")
     triage_risk: float = Field(0.01, gt=0, le=0.5, description="Triage closes studies under this risk.")
     deadline_days: int = Field(7, ge=1, le=365, description="A study is overdue after this many days.")
+    pressure_limit: float = Field(24, ge=18, le=40, description="A pressure of this many mmHg refers.")
 
 
 def rules_in_force(db: Session) -> Rules:
@@ -48,6 +49,7 @@ def rule_facts(rules: Rules) -> Facts:
         "the quality sample": f"{100 * rules.sample_rate:g}%",
         "triage's risk limit": f"{100 * rules.triage_risk:g}%",
         "the deadline": counted(rules.deadline_days, "day"),
+        "the pressure limit": f"{rules.pressure_limit:g} mmHg",
         "the model's answer": "shown from the start" if rules.model_first else "masked",
     }
 

@@ -56,7 +56,10 @@ def _start_round(
     record(db, actor, "round_started", study.id, round=study.round_number)
 
     doubtful = evidence.doubtful or study.outcome == "refer" or _was_ever_suspected(db, homes)
-    low_risk = not doubtful and evidence.scored == set(EYES) and evidence.risk < rules.triage_risk
+    pressing = evidence.raised_pressure and study.outcome is None  # its referral waits for this round
+    low_risk = (
+        not (doubtful or pressing) and evidence.scored == set(EYES) and evidence.risk < rules.triage_risk
+    )
     awaited = bool(homes) and follow_ups.current(db, study.id) is not None  # which only a person may end
     triaged = rules.name == "triage" and low_risk and look_back is None and not awaited
     sampled = chance.random() < rules.sample_rate
@@ -76,7 +79,9 @@ def _start_round(
         sample_rate=rules.sample_rate,
         sampled=sampled,
         first_chance=rules.sample_rate if triaged else 1,
-        urgent=any(one.urgent for one in cut_short) or (for_new_photographs and _was_urgent(db, homes)),
+        urgent=pressing
+        or any(one.urgent for one in cut_short)
+        or (for_new_photographs and _was_urgent(db, homes)),
         due_at=min([due_at, *(one.due_at for one in cut_short)]),
         turn_at=min([turn_at, *(one.turn_at for one in cut_short)]),
         look_back_id=look_back and look_back.id,

@@ -17,7 +17,8 @@ PASS: Outcomes = frozenset(["no_refer"])
 NONE: Outcomes = frozenset([None])
 _BY_GRADE: dict[Outcome | None, Outcomes] = {None: ANY, "no_refer": ANY, "ungradable": ANY, "refer": REFER}
 
-# For each basis, the outcomes that may follow each outcome. Only an amendment overrules a `refer`.
+# For each basis, the outcomes that may follow each outcome. Only an amendment overrules a `refer`,
+# or the correction of the pressure that was its one reason.
 TRANSITIONS: dict[Basis, dict[Outcome | None, Outcomes]] = {
     "model": {None: PASS, "no_refer": PASS, "ungradable": PASS},
     "primary": _BY_GRADE,
@@ -25,6 +26,7 @@ TRANSITIONS: dict[Basis, dict[Outcome | None, Outcomes]] = {
     "arbitration": _BY_GRADE,
     "amendment": dict.fromkeys(ANY, ANY),
     "flag": dict.fromkeys(ANY | NONE, REFER),
+    "pressure": dict.fromkeys(ANY | NONE, ANY | NONE),
     "moved": dict.fromkeys(ANY | NONE, REFER),
     "upheld": {"refer": REFER},
     "lapsed": dict.fromkeys(ANY, NONE),

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import date
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO, cast
@@ -12,7 +13,9 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from rimscreen.core.problems import Problem, Unavailable
+from rimscreen.intake.extras import Extras
 from rimscreen.intake.patterns import Named
+from rimscreen.records.examinations import Clinical
 from rimscreen.records.people import Person, disagreements
 from rimscreen.records.tables.intake import ManifestRow
 from rimscreen.records.tables.patients import key_of
@@ -53,6 +56,10 @@ class Arrival(BaseModel):
     camera: str | None = None
     purpose: Purpose = "screening"
     diagnosis: bool | None = None  # in a validation set
+    extras: Extras | None = None  # from its manifest row
+    row_eye: Eye | None = None
+    patient_number: int | None = None  # of the patient who was chosen for it at the chair
+    taken_out: bool = False  # of a visit there, so it is held
     contradiction: str | None = None  # holds the file
     remark: str | None = None  # only goes on the receipt
 
@@ -68,7 +75,12 @@ class Arrival(BaseModel):
 
     @property
     def person(self) -> Person:
-        return Person(self.issuer, self.patient_name, self.name_components, self.birth_date, self.sex)
+        person = Person(self.issuer, self.patient_name, self.name_components, self.birth_date, self.sex)
+        return replace(person, **self.extras.contact()) if self.extras else person
+
+    @property
+    def clinical(self) -> Clinical:
+        return self.extras.clinical(self.row_eye or self.eye) if self.extras else Clinical()
 
     def add_name(self, named: Named) -> None:
         self._add(named, "name", named.fault)
@@ -76,7 +88,8 @@ class Arrival(BaseModel):
     def add_row(self, row: ManifestRow) -> None:
         self._add(row, "manifest", row.fault)
         self.site_id, self.patient_name, self.birth_date = row.site_id, row.patient_name, row.birth_date
-        self.camera, self.diagnosis = row.camera, row.diagnosis
+        self.camera, self.diagnosis, self.row_eye = row.camera, row.diagnosis, row.eye
+        self.extras = Extras.model_validate(row.extras) if row.extras else None
 
     def add_header(self, header: Header) -> None:
         self.sop_instance_uid, self.camera = header.sop_instance_uid, header.camera or self.camera
@@ -90,7 +103,8 @@ class Arrival(BaseModel):
             self._add(Named(None, header.eye, header.visit_date), "dicom", header.eye_conflict)
             return
         if disagreements(self.person, person_in(header)):
-            self.contradiction = "The DICOM tags give another name or birth date than the manifest does."
+            other = "the patient has" if self.patient_number else "the manifest does"
+            self.contradiction = f"The DICOM tags give another name or birth date than {other}."
         self._add(Named(header.patient_id, header.eye, header.visit_date), "dicom", header.eye_conflict)
         self.issuer = header.issuer or ""
         self.patient_name = header.patient_name or self.patient_name

@@ -11,7 +11,7 @@ from rimscreen.accounts.queries import site_for
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.problems import Problem
-from rimscreen.intake import dates
+from rimscreen.intake import clinical_rows, dates
 from rimscreen.intake.arrivals import PLACEHOLDER
 from rimscreen.intake.patterns import Pattern
 from rimscreen.intake.queries import get_batch, photographs_of
@@ -122,6 +122,8 @@ def _release(database: Database, actor: Actor, batch_id: int) -> None:
     """In short transactions, so that a large batch shuts nobody out."""
     deadline = time.monotonic() + SECONDS_OF_RELEASING
     while time.monotonic() < deadline:
+        if clinical_rows.record_without_files(database, actor, batch_id):
+            continue
         with database.write(bulk=True) as db:
             (batch,) = lock(db, Batch, Batch.id == batch_id)
             if batch.released_to is None:

@@ -11,7 +11,32 @@ from rimscreen.intake.cells import Sheet
 from rimscreen.intake.limits import MAX_COLUMNS
 from rimscreen.records.tables.studies import Purpose
 
-Meaning = Literal["file", "patient_id", "eye", "date", "name", "birth_date", "site", "camera", "diagnosis"]
+Meaning = Literal[
+    "file",
+    "patient_id",
+    "eye",
+    "date",
+    "name",
+    "birth_date",
+    "site",
+    "camera",
+    "diagnosis",
+    "iop",
+    "iop_right",
+    "iop_left",
+    "iop_method",
+    "acuity",
+    "field",
+    "family_history",
+    "known_glaucoma",
+    "dilated",
+    "note",
+    "sex",
+    "address",
+    "language",
+    "doctor",
+    "doctor_address",
+]
 Meanings = Mapping[str, Meaning | None]  # what an uploader said that each heading holds, by `key_of`
 
 HEADINGS: dict[Meaning, tuple[str, ...]] = {
@@ -23,6 +48,21 @@ HEADINGS: dict[Meaning, tuple[str, ...]] = {
     "birth_date": ("birthdate", "dateofbirth", "dob", "patientbirthdate"),
     "site": ("site",),
     "camera": ("camera", "cameramodel", "cameraname"),
+    "iop": ("iop", "iopmmhg", "pressure", "intraocularpressure"),
+    "iop_right": ("iopright", "iopr", "iopod", "iopre", "rightiop", "riop", "odiop", "rightpressure"),
+    "iop_left": ("iopleft", "iopl", "iopos", "iople", "leftiop", "liop", "osiop", "leftpressure"),
+    "iop_method": ("iopmethod", "tonometer", "tonometry"),
+    "acuity": ("acuity", "visualacuity", "va"),
+    "field": ("visualfield", "fieldresult", "vf"),  # a photograph has a `field` too
+    "family_history": ("familyhistory",),
+    "known_glaucoma": ("knownglaucoma",),
+    "dilated": ("dilated", "dilation"),
+    "note": ("note", "clinicalnote"),
+    "sex": ("sex", "gender"),
+    "address": ("address", "patientaddress"),
+    "language": ("language",),
+    "doctor": ("doctor", "familydoctor", "gp"),
+    "doctor_address": ("doctoraddress", "doctorsaddress", "gpaddress"),
     "diagnosis": (),
 }
 ROWS_ABOVE_HEADER = 50
@@ -132,15 +172,26 @@ def _header(cells: list[str], answers: Sequence[Meanings], purpose: Purpose) -> 
     answer = next((answer for answer in answers if answer.keys() <= set(names)), {})
     known = _KNOWN | _KNOWN_IN_SETS if purpose == "validation" else _KNOWN
     unclaimed = {heading: column for heading, column in known.items() if column not in answer.values()}
-    columns = [answer[name] if name in answer else unclaimed.get(plain(name)) for name in names]
+    columns = [answer[name] if name in answer else unclaimed.get(_known_as(name)) for name in names]
     return Header(
         [cell.strip()[:LONGEST_HEADING] for cell in cells], columns, bool(answer), needed_for(purpose)
     )
 
 
+def _known_as(heading: str) -> str:
+    """`IOP (R)` needs what is in its brackets, and `IOP (mmHg)` does not."""
+    whole = plain(heading.replace("(", " ").replace("mmhg", ""))
+    return whole if _KNOWN.get(whole) in ("iop_right", "iop_left") else plain(heading)
+
+
 def key_of(heading: str) -> str:
     """Less loose than `plain`, since `Date (visit)` and `Date (birth)` must stay apart."""
     return " ".join(heading[:LONGEST_HEADING].replace("\ufeff", "").casefold().split())
+
+
+def swallows_rows(cell: str) -> bool:
+    """A quotation mark left open in a note takes in the rows below, as far as the next one."""
+    return "\n" in cell and any(map(_PICTURE.search, re.split(r'[\n,;\t|"]', cell.partition("\n")[2])))
 
 
 def _names_a_picture(cells: list[str]) -> bool:

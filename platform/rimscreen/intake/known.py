@@ -52,6 +52,8 @@ class Known:
 
     def records(self, arrival: Arrival) -> list[Patient]:
         """Those with its id in its site's register, merged or not."""
+        if arrival.patient_number and not arrival.contradiction:
+            return [self.db.get_one(Patient, arrival.patient_number)]
         return self._records[self._registers[arrival.site_id], arrival.patient_key]
 
     def register(self, arrival: Arrival) -> Study:
@@ -67,7 +69,8 @@ class Known:
         fill_in(stated, arrival.person)
         patient = surviving(self.db, stated)
         if (site_id, patient, visit_date) not in self._studies:
-            may_be_there = patient is not stated or (patient.id, visit_date) in self._visits
+            seen = arrival.patient_number or (patient.id, visit_date) in self._visits
+            may_be_there = patient is not stated or seen
             self._studies[site_id, patient, visit_date] = (
                 study_for(self.db, site_id, patient, visit_date)
                 if may_be_there

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
 from rimscreen.core.problems import Problem
 from rimscreen.intake import dates
@@ -17,7 +17,9 @@ from rimscreen.intake.columns import (
     find_table,
     needed_for,
     plain,
+    swallows_rows,
 )
+from rimscreen.intake.extras import SEVERAL_LINES, read_extras
 from rimscreen.intake.limits import MAX_IDENTIFIER_LENGTH, MAX_NAME_LENGTH, check_rows
 from rimscreen.intake.sheets import is_workbook, sheets_in
 from rimscreen.intake.text import OF_SPREADSHEETS, letters_in_doubt
@@ -51,6 +53,7 @@ class ParsedRow:
     visit_date: date | None
     birth_date: date | None
     diagnosis: bool | None
+    extras: dict[str, Any] | None = field(hash=False)
     fault: str | None
 
 
@@ -94,7 +97,9 @@ def eye_named(word: str) -> Eye | None:
 def _check_letters(rows: Sequence[ParsedRow], in_doubt: set[str]) -> None:
     """A misread name would be printed on a referral, and the true one held as another person's."""
     for row in rows if in_doubt else []:
-        if letters := in_doubt & {*row.file, *(row.patient_identifier or ""), *(row.patient_name or "")}:
+        posted = ((row.extras or {}).get(name) for name in ("address", "doctor", "doctor_address"))
+        printed = filter(None, (row.file, row.patient_identifier, row.patient_name, *posted))
+        if letters := in_doubt & set("".join(printed)):
             raise Problem(
                 f"Row {row.number} of the manifest has a letter that may or may not be {min(letters)}, since "
                 "this kind of CSV does not say its alphabet. Save it as XLSX or CSV UTF-8."
@@ -142,7 +147,10 @@ def _records(table: ManifestTable, in_workbook: bool) -> Iterator[tuple[int, Rec
         record = {column: cell for column, cell in given if cell.casefold() not in NOTHING}
         if in_workbook and "name" in record:
             record["name"] = record["name"].replace("\n", " ")
-        if any("\n" in cell or len(cell) > MAX_NAME_LENGTH for cell in record.values()):
+        if any(
+            len(cell) > MAX_NAME_LENGTH or (swallows_rows(cell) if column in SEVERAL_LINES else "\n" in cell)
+            for column, cell in record.items()
+        ):
             raise Problem(
                 f"Row {number} of the manifest has a cell that is too long or spans lines. "
                 "Is a quotation mark open?"
@@ -176,6 +184,9 @@ class _Reader:
         identifier = record.get("patient_id", "")
         if fault := fault_of_id(identifier):
             faults.insert(0, fault)
+        extras, fault = read_extras(record)
+        if fault:
+            faults.append(fault)
         return ParsedRow(
             number=number,
             file=str(record.get("file", "")),
@@ -187,5 +198,6 @@ class _Reader:
             visit_date=days.get("date"),
             birth_date=days.get("birth_date"),
             diagnosis=diagnosis,
+            extras=extras,
             fault=f"Row {number} of the manifest: {faults[0]}" if faults else None,
         )

@@ -16,7 +16,7 @@ from rimscreen.core.database import now
 from rimscreen.core.keys import original_key
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.programme import Programme
-from rimscreen.intake import actions, copies, limits, manifest_rows, queries, validation
+from rimscreen.intake import actions, clinical_rows, copies, limits, manifest_rows, queries, validation
 from rimscreen.intake.answers import answers_at
 from rimscreen.intake.archives import Archive
 from rimscreen.intake.arrivals import Arrival, examine, spooled
@@ -170,6 +170,7 @@ class Reception:
                         validation.admit(receipt.db, receipt.batch, line, arrival, match)
                     elif line.status == "accepted":
                         actions.admit(known, self.actor, receipt.batch, line, arrival, match)
+                        clinical_rows.record_with_file(known, receipt.batch, line, arrival)
                     receipt.add(line)
                     if match and not is_clutter(line.file):
                         manifest_rows.tick_off(match, line)
@@ -311,6 +312,7 @@ def _facts(row: ManifestRow) -> tuple[object, ...]:
         row.eye,
         row.birth_date,
         row.diagnosis,
+        str(row.extras),
         bool(row.fault),
     )
 

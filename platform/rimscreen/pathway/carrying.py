@@ -10,6 +10,7 @@ from rimscreen.accounts.events import Actor
 from rimscreen.grading import concerns
 from rimscreen.grading.decisions import decide, in_force, standing_reasons
 from rimscreen.grading.rules import Ruling, referring
+from rimscreen.pathway import clinical_moves
 from rimscreen.records import follow_ups
 from rimscreen.records.moves import Move, Moves, Referral
 from rimscreen.records.tables.decisions import Decision
@@ -21,22 +22,30 @@ from rimscreen.records.tables.studies import Placement, Study
 def carry(db: Session, actor: Actor, moves: Moves, *, merged: bool) -> None:
     """Once the photographs are placed. It notes in `moves` what went with them, so that it can be undone."""
     crossing = [move for move in moves.photographs if move.from_study_id not in (None, move.to_study_id)]
-    for study_id in {one for move in crossing for one in (move.from_study_id, move.to_study_id) if one}:
+    ways: list[tuple[int | None, int, Move | None]] = [
+        *((move.from_study_id, move.to_study_id, move) for move in crossing),
+        *((source_id, target_id, None) for source_id, target_id in moves.unphotographed.items()),
+    ]
+    for study_id in {one for way in ways for one in way[:2] if one}:
         if (found := follow_ups.current(db, study_id)) and found.track == "referral":
             moves.referrals.append(was := Referral.model_validate(found))
             was.reasons = list(standing_reasons(db, db.get_one(Study, study_id)))
-    for move in crossing:
-        source, target = (db.get_one(Study, one) for one in (move.from_study_id, move.to_study_id))
+    for source_id, target_id, move in ways:
+        source, target = db.get_one(Study, source_id), db.get_one(Study, target_id)
         emptied, referral = not _photographs_in(db, source), follow_ups.current(db, source.id)
-        concerns.follow_photograph(db, actor, move.photograph_id, source.id, target.id, emptied=emptied)
-        if emptied:
+        if move:
+            concerns.follow_photograph(db, actor, move.photograph_id, source.id, target.id, emptied=emptied)
+        if emptied and source.id not in moves.clinical_stays:
+            clinical_moves.take_along(db, actor, moves, source, target)
+        brought = clinical_moves.reasons_brought(db, moves, source, target)
+        if emptied and (brought or source.outcome != "refer"):
             same_person = merged or source.patient_id in (None, target.patient_id)
             if referral and _hand_over(db, actor, referral, target, same_person):
                 moves.follow_ups[referral.id] = source.id
             elif referral and referral.state in ("to_tell", "withdrawn"):
                 moves.withdrawn.append(referral.id)
-        if source.outcome == "refer" and (emptied or _may_be_the_cause(db, source, move)):
-            own, brought = standing_reasons(db, target), standing_reasons(db, source)
+        if brought and (emptied or (move and _may_be_the_cause(db, source, move))):
+            own = standing_reasons(db, target)
             if not own:
                 moves.referred_study_ids.append(target.id)
             if not set(brought) <= set(own):
@@ -51,6 +60,10 @@ def heed_departures(db: Session, actor: Actor, study: Study, photograph_ids: set
     """A result lapses when a photograph that it rests on leaves. A referral stands while any is left."""
     decision = in_force(db, study)
     if decision is None or (photograph_ids and photograph_ids >= {p["photograph_id"] for p in decision.pins}):
+        return
+    if not photograph_ids and "pressure" in decision.reasons and clinical_moves.has_any(db, study.id):
+        if decision.pins or decision.reasons != ["pressure"]:  # that reason needs no photograph
+            decide(db, actor, study, referring("pressure", ["pressure"]))
         return
     stands = decision.reasons and photograph_ids
     decide(db, actor, study, referring("upheld", decision.reasons) if stands else Ruling("lapsed", None))

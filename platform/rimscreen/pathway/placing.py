@@ -12,9 +12,11 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.database import lock, now
 from rimscreen.core.jobs import UNFINISHED
 from rimscreen.grading import referrals
+from rimscreen.grading.pressure import heed_pressure
 from rimscreen.grading.rounds import end_waiting, start_rounds
 from rimscreen.pathway import carrying, comparing, retakes
 from rimscreen.records import letters
+from rimscreen.records.examinations import is_raised
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Change
@@ -61,6 +63,7 @@ def note_moves(db: Session, actor: Actor, change: Change, moves: Moves) -> None:
         details = {"photograph_id": move.photograph_id, "from_study_id": move.from_study_id}
         record(db, actor, "photograph_moved", move.to_study_id, change_id=change.id, **details)
         letters.heed(db, move.from_study_id, move.to_study_id)
+    letters.heed(db, *moves.unphotographed, *moves.unphotographed.values())
     carrying.carry(db, actor, moves, merged=change.kind == "merge" and change.undone_at is None)
     if change.undone_at is None:
         change.details = moves.model_dump(mode="json")
@@ -111,14 +114,19 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
         )
     if emptied := [study.id for study in studies if study.state == "empty" and study.round_number]:
         end_waiting(db, emptied)
+    raised = set(db.scalars(sa.select(Study.id).where(locked, is_raised())))
     for study in studies:
         carrying.heed_departures(db, actor, study, photographs[study.id])
+        if study.id in raised or study.outcome == "refer":
+            heed_pressure(db, actor, study, raised=study.id in raised, photographed=study.id in placements)
+        if study.state == "empty" and study.outcome:  # it is referred for its pressure alone
+            study.state = "ready"
     studies = [study for study in studies if study.purpose == "screening"]
     if _join_retakes(db, actor, studies):
         refresh(db, actor, locked)
         return
 
-    ready = [study for study in studies if study.state == "ready"]
+    ready = [study for study in studies if study.state == "ready" and study.id in placements]
     pinned: dict[int, list[int]] = {}
     if any(study.round_number for study in ready):
         latest = (Round.study_id == Study.id) & (Round.number == Study.round_number)

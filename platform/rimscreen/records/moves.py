@@ -47,6 +47,10 @@ class Moves(BaseModel):
     follow_ups: dict[int, int] = {}  # the study that each referral or recall came from, if it went along
     referrals: list[Referral] = []  # of the studies that photographs left or joined
     withdrawn: list[int] = []  # those of them that the change ended, as being in the wrong name
+    # The study that each entry of clinical data came from; none if it came with a held file.
+    examinations: dict[int, int | None] = {}
+    clinical_stays: list[int] = []  # studies that keep theirs, though their last photograph leaves
+    unphotographed: dict[int, int] = {}  # the study that each was emptied into, with no photograph to move
     # For a merge: the patient who was kept, and the studies that went to them whole.
     into_patient_id: int | None = None
     study_ids: list[int] = []

@@ -13,11 +13,13 @@ from pydantic import BaseModel
 from sqlalchemy.orm import Session, selectinload
 
 from rimscreen.records import diagnoses
+from rimscreen.records.examinations import Clinical, clinical_of_each
+from rimscreen.records.plausibility import acuity_in
 from rimscreen.records.results import Measured, results_of
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import EyeGrade, Grading
 from rimscreen.records.tables.patients import Patient
-from rimscreen.records.tables.studies import Photograph, Placement, Study
+from rimscreen.records.tables.studies import EYES, Photograph, Placement, Study
 from rimscreen.reports.readings import PATIENT
 from rimscreen.reports.selection import Selection, cameras_at
 from rimscreen_models.results import Assessment, Eye
@@ -27,8 +29,8 @@ MEASUREMENTS = ("vcdr", "hcdr", "cdar", *PROFILE_COLUMNS, "spagen_probability", 
 COLUMNS = (
     *("patient", "visit", "year", "age", "site", "outcome", "decided_by", "second_chance"),
     *("eye", "grade", "findings", "camera", "status", "model", "quality", *MEASUREMENTS, "suggestion"),
-    "diagnosis",
-    "review_months",
+    *("diagnosis", "review_months"),
+    *("sex", "pressure", "pressure_method", "acuity", "field", "family_history", "known_glaucoma", "dilated"),
 )
 STUDIES_PER_PART = 1000
 FEWEST_ALIKE = 5  # patients of one age band at one site in one year
@@ -46,6 +48,7 @@ class PlannedVisit(NamedTuple):
     year: int | None
     age: str | None
     site: int
+    sex: str | None = None
 
 
 class Plan(BaseModel):
@@ -61,28 +64,35 @@ def finished(selection: Selection) -> sa.Select[Study]:
 
 def make_plan(db: Session, selection: Selection) -> Plan:
     """Patients, sites and cameras are numbered at random, afresh for each export."""
-    columns = (Study.id, PATIENT, Study.site_id, Study.visit_date, Patient.birth_date)
+    columns = (Study.id, PATIENT, Study.site_id, Study.visit_date, Patient.birth_date, Patient.sex)
     query = finished(selection).outerjoin(Patient, Patient.id == Study.patient_id).with_only_columns(*columns)
     sites, cameras = list(selection.site_ids), cameras_at(db, selection.site_ids)
     shuffle(sites)
     shuffle(cameras)
     site_numbers = {site_id: number for number, site_id in enumerate(sites, 1)}
     theirs = defaultdict(list)
-    for study_id, patient, site_id, visited, born in db.execute(
+    for study_id, patient, site_id, visited, born, sex in db.execute(
         query.order_by(Study.visit_date.nulls_last(), Study.id)
     ):
         theirs[patient].append(
-            (study_id, (visited.year if visited else None, _age(born, visited), site_numbers[site_id]))
+            (study_id, (visited.year if visited else None, _age(born, visited), site_numbers[site_id], sex))
         )
     patients = list(theirs.values())
     shuffle(patients)
     alike = Counter(group for studies in patients for group in {group for _, group in studies})
+    aged = Counter(group for studies in patients for group in {group[:3] for _, group in studies})
     visits = [
         PlannedVisit(
-            study_id, patient, number, year, age if alike[year, age, site] >= FEWEST_ALIKE else None, site
+            study_id,
+            patient,
+            number,
+            year,
+            age if aged[year, age, site] >= FEWEST_ALIKE else None,
+            site,
+            sex if alike[year, age, site, sex] >= FEWEST_ALIKE else None,
         )
         for patient, studies in enumerate(patients, 1)
-        for number, (study_id, (year, age, site)) in enumerate(studies, 1)
+        for number, (study_id, (year, age, site, sex)) in enumerate(studies, 1)
     ]
     starts = range(0, len(visits), STUDIES_PER_PART)
     return Plan.model_construct(
@@ -122,14 +132,18 @@ def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> 
     numbers: dict[str | None, str] = {camera: str(number) for number, camera in enumerate(cameras, 1)}
     out = io.StringIO()
     writer = csv.writer(out)
-    for study_id, *about in visits:
+    examined = clinical_of_each(db, list(decisions))
+    for study_id, *about, sex in visits:
         if decision := decisions.get(study_id):
             decided = decision.outcome, decision.basis, chances.get(decision.grading_id)
             # Sorted, since the order of their upload could tell something.
-            for eye, *cells in sorted(_cells(one, numbers) for one in results[study_id].photographs):
+            rows = [_cells(one, numbers) for one in results[study_id].photographs]
+            clinical = examined.get(study_id, Clinical())
+            for eye, *cells in sorted(rows + _unphotographed(clinical, {row[0] for row in rows})):
                 graded = grades.get((decision.grade_id, eye), ("", ""))
                 found = diagnosed[study_id].get(cast(Eye, eye))
-                writer.writerow([*about, *decided, eye, *graded, *cells, found, decision.review_months])
+                more = found, decision.review_months, sex, *_clinical(clinical, eye)
+                writer.writerow([*about, *decided, eye, *graded, *cells, *more])
     return out.getvalue().encode()
 
 
@@ -154,6 +168,26 @@ def _cells(measured: Measured, cameras: dict[str | None, str]) -> list[str]:
         *read,
         *_measurements(measured.assessment),
     ]
+
+
+def _unphotographed(clinical: Clinical, eyes: set[str]) -> list[list[str]]:
+    """An eye that was only examined has a row too."""
+    return [
+        [eye, "", "not_photographed", "", "", *_measurements(None)]
+        for eye in (*EYES, "")
+        if eye not in eyes and any(_clinical(clinical, eye)[:4])
+    ]
+
+
+def _clinical(clinical: Clinical, side: str) -> list[object]:
+    """No free text: neither the note, nor what follows an acuity."""
+    its_own: list[object] = [clinical.unsided_pressure, None, None, None]
+    if side:
+        eye = cast(Eye, side)
+        acuity = as_text(acuity_in(clinical.acuity(eye) or "") or "")
+        its_own = [clinical.pressure(eye), clinical.method(eye), acuity, clinical.field(eye)]
+    answers = clinical.family_history, clinical.known_glaucoma, clinical.dilated
+    return [*its_own, *(None if answer is None else int(answer) for answer in answers)]
 
 
 def _measurements(assessment: Assessment | None) -> list[str]:

@@ -5,11 +5,13 @@ from typing import Any
 
 from rimscreen.core.database import now
 from rimscreen.core.formats import day, moment, percent, ratio
+from rimscreen.records.examinations import Clinical
 from rimscreen.records.tables.studies import EYES
 from rimscreen.reports import study_pictures
 from rimscreen.reports.printing import print_pdf, typed
 from rimscreen.views import grading_words as words
 from rimscreen.views.charts import sectors, upright
+from rimscreen.views.clinical import clinical_lines
 from rimscreen.views.grades import FlagView, GradeView
 from rimscreen.views.headlines import headline_of
 from rimscreen.views.photographs import PhotographView
@@ -20,7 +22,9 @@ LONGEST_NAME, LONGEST_NOTES = 200, 500
 MASKED = "Outlines and measurements are hidden from a grader who has not given an impression of this study."
 
 
-def study_pdf(study: StudyView, jpeg_of: Callable[[int], bytes | None], letterhead: dict[str, Any]) -> bytes:
+def study_pdf(
+    study: StudyView, clinical: Clinical, jpeg_of: Callable[[int], bytes | None], letterhead: dict[str, Any]
+) -> bytes:
     """`jpeg_of` gives a photograph's stored picture."""
     chosen = {eye: photographs[0] for eye, photographs in study.decided.items() if photographs}
     jpegs = {eye: jpeg_of(photograph.id) for eye, photograph in chosen.items()}
@@ -31,7 +35,8 @@ def study_pdf(study: StudyView, jpeg_of: Callable[[int], bytes | None], letterhe
         title=f"Screening report, study {study.id}",
         foot=f"Study {study.id}. Model {', '.join(models) or 'not yet run'}. Printed {moment(now())}.",
         letterhead=letterhead,
-        final=study.final,
+        final=study.final or _is_unphotographed(study),
+        clinical=[(label, _cut(text, LONGEST_NOTES)) for label, text in clinical_lines(clinical)],
         facts=_facts(study),
         outcome=_outcome(study, grades),
         eyes=[_eye(study, eye, chosen.get(eye), jpegs.get(eye), grades) for eye in EYES],
@@ -43,6 +48,10 @@ def _grades_behind_result(study: StudyView) -> list[GradeView]:
     """Those of its round, with the deciding one last."""
     deciding = next((one for one in study.grades if study.result and one.id == study.result.grade_id), None)
     return [one for one in study.grades if deciding and one.round == deciding.round and one.id <= deciding.id]
+
+
+def _is_unphotographed(study: StudyView) -> bool:
+    return not any((*study.eyes.values(), study.unknown_eye))
 
 
 def _heeded(study: StudyView, grades: list[GradeView]) -> list[GradeView]:
@@ -74,6 +83,8 @@ def _outcome(study: StudyView, grades: list[GradeView]) -> dict[str, str]:
     elif unheeded and any(grade.urgent for grade in _heeded(study, grades)):
         tone, headline = "bad", f"{headline}. Marked urgent"
     details = [] if study.final else ["Grading is not finished, so this report is provisional."]
+    if _is_unphotographed(study):
+        details = ["No photograph was received."]
     if result := study.result:
         details.append(f"Decided on {day(result.created_at)}: {words.BASES[result.basis]}.")
         if graders := ", ".join(dict.fromkeys(_cut(grade.grader_name) for grade in grades)):

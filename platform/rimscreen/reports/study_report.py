@@ -8,6 +8,7 @@ from rimscreen.accounts.tables import User
 from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.pathway.pictures import picture_of
+from rimscreen.records.examinations import clinical_of
 from rimscreen.records.studies import get_study
 from rimscreen.records.tables.studies import Photograph
 from rimscreen.reports.letters import letterhead
@@ -33,4 +34,4 @@ def pdf_of(programme: Programme, db: Session, view: StudyView) -> bytes:
             return retina_jpeg(picture_of(programme, db.get_one(Photograph, photograph_id), "view"))
         return None
 
-    return study_pdf(view, jpeg_of, letterhead.for_layout(letterhead.in_force(db)))
+    return study_pdf(view, clinical_of(db, view.id), jpeg_of, letterhead.for_layout(letterhead.in_force(db)))

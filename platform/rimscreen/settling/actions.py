@@ -16,9 +16,11 @@ from rimscreen.intake import actions as intake
 from rimscreen.intake.arrivals import Arrival
 from rimscreen.intake.batches import check_visit
 from rimscreen.pathway import analysis_jobs
+from rimscreen.pathway.examining import add_reported
 from rimscreen.pathway.mistakes import settle_mistake
 from rimscreen.pathway.placing import lock_studies, placement_of, placements_in
 from rimscreen.records import register
+from rimscreen.records.examinations import examinations_in
 from rimscreen.records.people import Person
 from rimscreen.records.studies import get_photograph
 from rimscreen.records.tables.analyses import AnalysisJob
@@ -64,6 +66,10 @@ def _accept(db: Session, user: User, line: Line, destination: Destination | None
         photograph.taken_on = destination.visit_date
     eye = _eye(destination.eye, arrival.eye, arrival.eye_source)
     mover.move(photograph.id, study, *(eye if eye[0] else _last_eye(db, photograph)))
+    if arrival.clinical.stated() and (
+        entry := add_reported(db, user, user.id, study, None, arrival.clinical)
+    ):
+        mover.moves.examinations[entry.id] = None
     change = mover.finish("accept", line.site_id, line=line)
     line.status, line.photograph_id = "duplicate" if was_placed else "accepted", photograph.id
     line.reason = "It was held, and a manager settled it."
@@ -107,12 +113,24 @@ def move_photograph(
     eye, eye_source = _eye(destination.eye, old.eye, old.eye_source)
     if (study.id, eye) == (source.id, old.eye):
         raise Conflict("The photograph is already there.")
+    if source.patient != patient and leaves_clinical_data(db, source):
+        if destination.with_clinical is None:
+            raise Conflict(
+                "It is the last photograph of a visit that has clinical data. Say whose that is.",
+                code="whose_clinical_data",
+            )
+        mover.moves.clinical_stays = [] if destination.with_clinical else [source.id]
     mover.move(photograph.id, study, eye, eye_source)
     change = mover.finish("move", site_id)
     for mistake in db.scalars(sa.select(Mistake).filter_by(photograph_id=photograph.id, settled_at=None)):
         if eye != old.eye if mistake.kind == "eye" else study.id != source.id:
             settle_mistake(db, user, mistake, change.id)
     return change.id
+
+
+def leaves_clinical_data(db: Session, study: Study) -> bool:
+    """Only a person knows whether the wrong patient was chosen, or the wrong files."""
+    return bool(study.patient_id and len(placements_in(db, study.id)) == 1 and examinations_in(db, study.id))
 
 
 def site_for_move(db: Session, user: User, photograph: Photograph) -> int:

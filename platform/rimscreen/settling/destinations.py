@@ -29,6 +29,7 @@ class Destination:
     patient_number: int | None = None
     new_patient: bool | None = None
     another_person: bool = False  # than anyone who has the id
+    with_clinical: bool | None = None  # for the last photograph to leave a patient's visit
     # Of a new patient.
     name: str | None = None
     birth_date: date | None = None

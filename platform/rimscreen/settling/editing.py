@@ -1,8 +1,9 @@
 """Putting a patient's details right."""
 
 from datetime import date
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
@@ -20,17 +21,34 @@ from rimscreen.settling.destinations import check_birth_date, check_identifier
 from rimscreen_models.dicom import Sex
 
 MAX_NAME_LENGTH = 400
-WORDS = {"identifier": "id", "issuer": "issuer", "name": "name", "birth_date": "birth date", "sex": "sex"}
+WORDS = {"identifier": "id", "issuer": "issuer", "name": "name", "birth_date": "birth date", "sex": "sex"} | {
+    "address": "address",
+    "language": "language",
+    "doctor": "doctor",
+    "doctor_address": "doctor's address",
+}
 
 
-class Details(Entry):
+Lines = Annotated[str, Field(max_length=1000), AfterValidator(lambda text: "\n".join(text.splitlines()))]
+
+
+class Contact(Entry):
+    """What a patient is never known by, so the clinic may change it too."""
+
+    sex: Sex | None = None
+    address: Lines | None = None
+    language: str | None = Field(None, max_length=60, description="Of their letters.")
+    doctor: str | None = Field(None, max_length=MAX_NAME_LENGTH, description="Their family doctor.")
+    doctor_address: Lines | None = None
+
+
+class Details(Contact):
     """A field that is left out stays as it is, and null clears one."""
 
     identifier: str = Field("", min_length=1, max_length=MAX_IDENTIFIER_LENGTH)
     issuer: str | None = Field(None, max_length=MAX_IDENTIFIER_LENGTH)
     name: str | None = Field(None, max_length=MAX_NAME_LENGTH)
     birth_date: date | None = None
-    sex: Sex | None = None
 
 
 def facts_of(patient: object) -> Facts:
@@ -38,7 +56,10 @@ def facts_of(patient: object) -> Facts:
 
 
 def edit_patient(db: Session, user: User, number: int, details: Details, seen: Facts | None) -> None:
-    patient = queries.get(db, user, Patient, number)
+    change_details(db, user, queries.get(db, user, Patient, number), details, seen)
+
+
+def change_details(db: Session, user: User, patient: Patient, details: Details, seen: Facts | None) -> None:
     register.lock_patient(db, patient)
     require_unchanged(seen, facts_of(patient))
     given = {name: value or None for name, value in details.model_dump(exclude_unset=True).items()}

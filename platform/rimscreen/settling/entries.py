@@ -28,6 +28,9 @@ class Place(Entry):
     another_person: bool = Field(
         False, description="Adds a patient, though someone who disagrees has the id."
     )
+    with_clinical: bool | None = Field(
+        None, description="Whether a visit's clinical data goes to another patient with its last photograph."
+    )
     name: str | None = Field(None, max_length=MAX_NAME_LENGTH, description="For a patient who has none.")
     birth_date: date | None = None
 

@@ -12,7 +12,7 @@ from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core.database import now
 from rimscreen.core.problems import Conflict, Problem
-from rimscreen.pathway import retakes
+from rimscreen.pathway import clinical_moves, retakes
 from rimscreen.pathway.placing import lock_studies, placements_in
 from rimscreen.records import register
 from rimscreen.records.moves import Moves
@@ -71,7 +71,8 @@ def merge(db: Session, user: User, patient: Patient, kept: Patient) -> int:
     originals = _retakes(db, [one for one in studies if one not in same_day])
 
     mover = Mover(db, user, Moves(into_patient_id=kept.id))
-    whole = [one for one in theirs if one not in same_day and (one.state != "empty" or one.retake_of_id)]
+    used = [one for one in theirs if one.state != "empty" or clinical_moves.has_any(db, one.id)]
+    whole = [one for one in theirs if one not in same_day and (one in used or one.retake_of_id)]
     # A photograph moves once, so that undoing knows its way back.
     for study in sorted({*whole, *originals}, key=lambda one: (one in originals, one.id)):
         if original := originals.get(study):
@@ -80,7 +81,7 @@ def merge(db: Session, user: User, patient: Patient, kept: Patient) -> int:
         if study in whole:
             mover.hand_over(study, kept.id)
     for study in same_day:
-        if study.state != "empty":
+        if study in used:
             _empty_into(mover, study, register.study_for(db, study.site_id, kept, study.visit_date))
     mover.fill_in(kept, Person.of(patient))
     patient.merged_into_id = kept.id
@@ -108,7 +109,11 @@ def _retakes(db: Session, studies: Sequence[Study]) -> dict[Study, Study]:
 
 
 def _empty_into(mover: Mover, study: Study, target: Study) -> None:
-    for old in placements_in(mover.db, study.id):
+    placements = placements_in(mover.db, study.id)
+    if not placements:
+        mover.moves.unphotographed[study.id] = target.id
+        mover.touched |= {study.id, target.id}
+    for old in placements:
         mover.move(old.photograph_id, target, old.eye, old.eye_source)
 
 

@@ -14,7 +14,7 @@ from rimscreen.pathway.placing import (
     refresh,
     remove,
 )
-from rimscreen.records import follow_ups, people
+from rimscreen.records import follow_ups, letters, people
 from rimscreen.records.moves import Move, Moves
 from rimscreen.records.research import heed_opt_outs
 from rimscreen.records.tables.changes import Change, ChangeKind
@@ -47,13 +47,17 @@ class Mover:
             follow_up = follow_ups.current(self.db, old.study_id)
             suspected = self._has_grade(old.study_id, (Grade.outcome == "refer") | Grade.urgent)
             if suspected or (follow_up and follow_up.track == "referral"):
-                raise Conflict("A grader has referred its study. Move it to the right patient instead.")
+                raise Conflict("Its study has been referred. Move it to the right patient instead.")
 
     def hand_over(self, study: Study, patient_id: int) -> None:
         """The whole study, with its grades."""
         study.patient_id = patient_id
         self.moves.study_ids.append(study.id)
-        for old in placements_in(self.db, study.id):
+        placements = placements_in(self.db, study.id)
+        if not placements:  # a photograph's move would say so
+            self.touched.add(study.id)
+            letters.heed(self.db, study.id)
+        for old in placements:
             self.move(old.photograph_id, study, old.eye, old.eye_source)
 
     def finish(

@@ -12,8 +12,9 @@ from rimscreen.grading.decisions import decide, standing_reasons
 from rimscreen.grading.rules import Ruling
 from rimscreen.intake.actions import point_repeats_at
 from rimscreen.intake.arrivals import Arrival
+from rimscreen.pathway import clinical_moves
 from rimscreen.pathway.placing import note_moves, placement_of, placements_in, refresh
-from rimscreen.records import diagnoses, follow_ups, register
+from rimscreen.records import diagnoses, follow_ups, letters, register
 from rimscreen.records.moves import Moves, Referral
 from rimscreen.records.people import Person, take_back
 from rimscreen.records.tables.changes import Change, Mistake
@@ -41,7 +42,7 @@ def undo(db: Session, user: User, change_id: int) -> None:
     _check(db, change, moves)
     borrowed = [study_id for study_id in moves.referred_study_ids if _only_borrowed(db, study_id, change)]
 
-    mover = Mover(db, user)
+    mover = Mover(db, user, Moves(clinical_stays=[move.to_study_id for move in moves.photographs]))
     for move in moves.photographs:
         if move.from_study_id is None:
             mover.take_out(move.photograph_id)
@@ -51,6 +52,7 @@ def undo(db: Session, user: User, change_id: int) -> None:
         if home.retake_of_id == move.to_study_id:
             home.retake_of_id = None
         home.stands_alone |= change.kind == "retake"
+    mover.touched |= clinical_moves.put_back(db, user, moves, mover.moves)
     _take_back_details(db, change, moves)
     if change.kind == "merge":
         _unmerge(db, mover, change, moves)
@@ -197,6 +199,8 @@ def _only_borrowed(db: Session, study_id: int, change: Change) -> bool:
     """Whether its referral came with this change, and nothing since could have given it one of its own."""
     if db.scalar(sa.select(Grade.id).filter_by(study_id=study_id, outcome="refer").limit(1)):
         return False
+    if clinical_moves.has_own_raised(db, study_id, Moves.model_validate(change.details)):
+        return False
     by_a_senior = Decision.basis.in_(["flag", "amendment"]) & (Decision.created_at > change.created_at)
     if db.scalar(sa.select(Decision.id).filter_by(study_id=study_id, outcome="refer").where(by_a_senior)):
         return False
@@ -211,6 +215,8 @@ def _unmerge(db: Session, mover: Mover, change: Change, moves: Moves) -> None:
     for study_id in moves.study_ids:
         study = db.get_one(Study, study_id)
         study.patient_id = patient.id
+        mover.touched.add(study.id)
+        letters.heed(db, study.id)
         _owe_again(db, mover, change, study, kept)
     # A visit that leaves may have ended one of the kept patient's recalls.
     mover.touched.update(db.scalars(sa.select(Study.id).filter_by(patient_id=kept.id)))

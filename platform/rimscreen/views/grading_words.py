@@ -46,6 +46,7 @@ BASES: dict[Basis, str] = {
     "arbitration": "arbitration",
     "amendment": "amendment",
     "flag": "a senior referred for a flagged finding",
+    "pressure": "by the pressure that is recorded",
     "moved": "the referral came with a photograph that was moved here",
     "upheld": "an earlier referral stands",
     "lapsed": "its photographs were moved",

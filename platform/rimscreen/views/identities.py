@@ -35,6 +35,10 @@ EXAMPLES = 10
 
 class PatientDetails(PatientView):
     sex: Sex | None
+    address: str | None
+    language: str | None
+    doctor: str | None
+    doctor_address: str | None
 
 
 class PatientCard(PatientDetails):

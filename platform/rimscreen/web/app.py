@@ -27,7 +27,7 @@ from rimscreen.web.json_reader import JsonReader
 
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
@@ -97,6 +97,8 @@ def create_app(programme: Programme | None = None) -> APIFlask:
 
 @requires(permissions.any_user)
 def home() -> ResponseReturnValue:
+    if current.user().holds("uploader"):
+        return redirect(url_for("chair.index"))
     if permissions.may_upload(current.user()):
         return redirect(url_for("intake.upload"))
     grades = permissions.may_grade(current.user())

@@ -8,6 +8,10 @@ import rimscreen.web.accounts.second_factor_pages
 import rimscreen.web.accounts.settings_pages
 import rimscreen.web.audit.api
 import rimscreen.web.audit.pages
+import rimscreen.web.chair.api
+import rimscreen.web.chair.pages
+import rimscreen.web.clinical.api
+import rimscreen.web.clinical.pages
 import rimscreen.web.destinations.api
 import rimscreen.web.destinations.fhir_api
 import rimscreen.web.destinations.pages
@@ -65,6 +69,8 @@ PAGES = [
     rimscreen.web.accounts.second_factor_pages.blueprint,
     rimscreen.web.accounts.settings_pages.blueprint,
     rimscreen.web.audit.pages.blueprint,
+    rimscreen.web.chair.pages.blueprint,
+    rimscreen.web.clinical.pages.blueprint,
     rimscreen.web.destinations.fhir_api.blueprint,
     rimscreen.web.destinations.pages.blueprint,
     rimscreen.web.due.pages.blueprint,
@@ -92,6 +98,8 @@ PAGES = [
 API = [
     rimscreen.web.accounts.api.blueprint,
     rimscreen.web.audit.api.blueprint,
+    rimscreen.web.chair.api.blueprint,
+    rimscreen.web.clinical.api.blueprint,
     rimscreen.web.destinations.api.blueprint,
     rimscreen.web.due.api.blueprint,
     rimscreen.web.failsafe.answer_api.blueprint,

@@ -15,6 +15,7 @@ Basis = Literal[
     "arbitration",
     "amendment",
     "flag",  # a senior referred for what a grader flagged
+    "pressure",  # a pressure was entered, corrected or moved
     "moved",  # a referral came with a photograph
     "upheld",  # a referral stands, though a new round differs or a photograph has left
     "lapsed",  # its photographs have left

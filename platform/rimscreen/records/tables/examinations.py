@@ -12,16 +12,14 @@ FieldResult = Literal["normal", "borderline", "abnormal", "unreliable"]
 
 
 class Examination(Table):
-    """The clinical data of a visit. A correction ends this row and adds another. Lock the study to change it.
-
-    A study has more than one only when visits were joined, or when two sources disagree.
-    """
+    """One entry of clinical data. A correction ends the row and adds another. Lock the study to change it."""
 
     __tablename__ = "examinations"
 
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
     author_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
-    taken_on: Mapped[date | None]  # for a retake, later than its study's date
+    first_id: Mapped[int | None]  # for a correction, the row that the entry began as
+    taken_on: Mapped[date | None]  # only if it came with a retake, on another day than its study's
     replaced_at: Mapped[datetime | None]
     raised: Mapped[bool]  # a pressure reached the limit that was in force when it was entered
 
@@ -33,6 +31,7 @@ class Examination(Table):
     left_method: Mapped[Method | None]
     left_acuity: Mapped[str | None]
     left_field: Mapped[FieldResult | None]
+    unsided_pressure: Mapped[float | None]  # from a manifest that did not say which eye
     family_history: Mapped[bool | None]
     known_glaucoma: Mapped[bool | None]
     dilated: Mapped[bool | None]

@@ -5,7 +5,7 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint, false, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.accounts.tables import Site, User
-from rimscreen.core.database import Table, now
+from rimscreen.core.database import Table, now, partial_index
 from rimscreen.records.tables.patients import NamesPatient
 from rimscreen.records.tables.sources import Source
 from rimscreen.records.tables.studies import Photograph, Purpose
@@ -20,6 +20,7 @@ LineKind = Literal["file", "archive", "manifest"]
 
 class Batch(NamesPatient, Table):
     __tablename__ = "batches"
+    __table_args__ = (partial_index("visit_id", where="visit_id IS NOT NULL"),)
     __table_args__ = (Index(None, "source_id", "id"),)
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
@@ -38,6 +39,7 @@ class Batch(NamesPatient, Table):
     cancelled: Mapped[bool] = mapped_column(default=False)
     # Once closed, its studies are released a few at a time. This is the last one's id, until all are.
     released_to: Mapped[int | None] = mapped_column(index=True)
+    visit_id: Mapped[int | None]  # the study of the chair-side visit that it belongs to
 
     site: Mapped[Site] = relationship()
     uploader: Mapped[User | None] = relationship()

@@ -15,6 +15,7 @@ EYES: dict[Eye, str] = {"R": "right", "L": "left"}
 EyeSource = Literal["dicom", "manifest", "name", "image", "user"]
 Outcome = Literal["refer", "no_refer", "ungradable"]
 # ready: its latest round can be graded. empty: it has no photograph, so it is neither listed nor counted.
+# One that has none, but is referred for its pressure, is ready and has no round.
 # erased: its patient was erased, so it is counted but never shown.
 StudyState = Literal["analysing", "ready", "empty", "erased"]
 # history: earlier visits, for comparison. validation: diagnosed photographs, to judge models by.

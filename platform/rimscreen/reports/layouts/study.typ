@@ -51,6 +51,10 @@
     text(8.5pt, data.outcome.details)
     block(above: 3pt)[#bold[Next step.] #data.outcome.next]
   })
+  if data.clinical.len() > 0 {
+    let entries = data.clinical.map(((name, value)) => [#text(quiet, name) #bold(value)])
+    block(above: 8pt, text(9pt, entries.join(h(1.4em))))
+  }
   block(above: 10pt, below: 7pt, grid(
     columns: (1fr, 1fr),
     column-gutter: 18pt,
@@ -61,7 +65,7 @@
   block(above: 5pt, text(7pt, quiet)[
     Outlines: the disc is solid, the cup dashed, and a red arc marks a thin rim. T, S, N and I are temporal,
     superior, nasal and inferior. The rim profile is the rim's width in each direction, as a share of the way
-    from the cup's centre to the disc's edge; its green band holds 90% of healthy eyes. This is a screening result from photographs alone,
+    from the cup's centre to the disc's edge; its green band holds 90% of healthy eyes. This is a screening result,
     and not a diagnosis.
   ])
 }

@@ -18,7 +18,6 @@ from rimscreen.intake.columns import LONGEST_HEADING, Meaning, WhichColumns
 from rimscreen.intake.limits import (
     MAX_COLUMNS,
     MAX_IDENTIFIER_LENGTH,
-    MAX_KEY_LENGTH,
     MAX_NAME_LENGTH,
     MAX_PARCEL_BYTES,
 )
@@ -30,7 +29,7 @@ from rimscreen.views.batches import BatchList, view_batch, view_batches
 from rimscreen.views.receipts import BatchView, LineView, present_line
 from rimscreen.web import current
 from rimscreen.web.access import requires
-from rimscreen.web.intake.uploads import file_name
+from rimscreen.web.intake.uploads import file_name, idempotency_key
 
 blueprint = APIBlueprint("intake_api", __name__, tag="Intake")
 
@@ -97,19 +96,12 @@ def _reception(batch_id: int, ask: Ask = "if_needed") -> Reception:
     return Reception(current.programme(), current.user(), _batch(batch_id), ask)
 
 
-def _key() -> str | None:
-    key = request.headers.get("Idempotency-Key") or None
-    if key and (len(key) > MAX_KEY_LENGTH or "/" in key):
-        raise Problem(f"An Idempotency-Key has at most {MAX_KEY_LENGTH} characters, and no slash.")
-    return key
-
-
 def _sent(default_name: str = "") -> Sent:
     name = file_name() or default_name
     if not name or request.mimetype.startswith("multipart/"):
         raise Problem("Send the file's bytes as the body, and its name in the File-Name header.")
     # The server has the whole body by now, and this is its own file, in which a ZIP's reader can seek.
-    return Sent.of(name, request.input_stream, request.content_length, _key())
+    return Sent.of(name, request.input_stream, request.content_length, idempotency_key())
 
 
 @blueprint.post("/batches")
@@ -187,7 +179,7 @@ def name_columns(batch_id: int, said: Columns) -> Columns:
 @requires(may_upload)
 def report_unsent(batch_id: int, unsent: UnsentFile) -> LineView:
     """Put a file that is too large to send, or cannot be opened, on the receipt, as refused."""
-    return present_line(_reception(batch_id).note_unsent(unsent.file, unsent.size, _key()))
+    return present_line(_reception(batch_id).note_unsent(unsent.file, unsent.size, idempotency_key()))
 
 
 @blueprint.post("/batches/<id:batch_id>/close")

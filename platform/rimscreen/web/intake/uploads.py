@@ -4,8 +4,9 @@ from urllib.parse import unquote
 
 from flask import request
 
+from rimscreen.core.problems import Problem
 from rimscreen.intake import batches, queries
-from rimscreen.intake.limits import MAX_ARCHIVE_BYTES, MAX_PARCEL_BYTES
+from rimscreen.intake.limits import MAX_ARCHIVE_BYTES, MAX_KEY_LENGTH, MAX_PARCEL_BYTES
 from rimscreen.intake.names import is_archive
 from rimscreen.intake.receipts import check_open
 from rimscreen.web import current
@@ -31,3 +32,10 @@ def expect_body() -> int | None:
 def file_name() -> str:
     # WSGI reads headers as Latin-1, and curl sends a name as it is typed.
     return unquote(request.headers.get("File-Name", "").encode("latin-1"))
+
+
+def idempotency_key() -> str | None:
+    key = request.headers.get("Idempotency-Key") or None
+    if key and (len(key) > MAX_KEY_LENGTH or "/" in key):
+        raise Problem(f"An Idempotency-Key has at most {MAX_KEY_LENGTH} characters, and no slash.")
+    return key

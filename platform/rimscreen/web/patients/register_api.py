@@ -24,7 +24,7 @@ blueprint = APIBlueprint("register_api", __name__, tag="Registers")
 @blueprint.output(PatientDetails)
 @requires(may_settle_identities)
 def edit_patient(number: int, details: editing.Details) -> PatientDetails:
-    """Put a patient's id, issuer, name, birth date or sex right."""
+    """Put a patient's id, name or other details right."""
     with current.transaction() as db:
         editing.edit_patient(db, current.user(), number, details, None)
     return view_details(current.programme(), current.user(), number)

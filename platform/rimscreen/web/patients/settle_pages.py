@@ -10,6 +10,7 @@ from rimscreen.core.entry import Entry
 from rimscreen.core.formats import counted
 from rimscreen.core.paging import Paging
 from rimscreen.core.problems import Problem
+from rimscreen.records.examinations import clinical_of
 from rimscreen.records.studies import get_photograph
 from rimscreen.records.tables.patients import Patient
 from rimscreen.settling import actions, merging, queries, undoing
@@ -122,13 +123,17 @@ def move(photograph_id: int) -> ResponseReturnValue:
 @blueprint.get("/photographs/<id:photograph_id>/move/confirm")
 @requires(may_settle_identities)
 def confirm_move(photograph_id: int) -> ResponseReturnValue:
-    back = _list_or_study(get_photograph(current.reader(), current.user(), photograph_id).id)
+    db = current.reader()
+    photograph = get_photograph(db, current.user(), photograph_id)
+    back = _list_or_study(photograph.id)
     if not forms.fields():
         return redirect(back)
     place = forms.read(PlaceForm)
     preview = identities.preview_move(current.programme(), current.user(), photograph_id, place.destination())
     action = url_for(".move", photograph_id=photograph_id)
-    return _confirm("move", action, back, preview, place, photograph_id=photograph_id)
+    study = photograph.placement.study if photograph.placement else None
+    clinical = clinical_of(db, study.id) if study and actions.leaves_clinical_data(db, study) else None
+    return _confirm("move", action, back, preview, place, photograph_id=photograph_id, clinical=clinical)
 
 
 @blueprint.post("/patients/<id:number>/merge")
@@ -153,7 +158,7 @@ def confirm_merge(number: int) -> ResponseReturnValue:
     return _confirm("merge", url_for(".merge", number=number), back, preview, asked)
 
 
-def _confirm(kind: str, action: str, back: str, preview: PatientPreview, asked: Entry, **more: int) -> str:
+def _confirm(kind: str, action: str, back: str, preview: PatientPreview, asked: Entry, **more: object) -> str:
     kept = asked.model_dump(mode="json", include={"patient_id", "into_patient_id", "visit_date", "eye"})
     kept["list"] = forms.fields().get("list")
     return render_template(

@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 from rimscreen.accounts.permissions import may_administer, may_arbitrate
 from rimscreen.grading import flags, grades, protocols
 from rimscreen.grading.entries import Amendment, Settlement
+from rimscreen.records.examinations import has_raised_pressure
 from rimscreen.records.tables.studies import EYES
 from rimscreen.web import current, forms
 from rimscreen.web.access import requires
@@ -40,7 +41,8 @@ def amend(study_id: int) -> ResponseReturnValue:
     amendment = forms.read(Amendment, eyes=eyes, **said)
     with current.transaction() as db:
         grades.amend(db, current.user(), study_id, amendment)
-    return forms.done("The outcome is amended.", url_for("studies.show", study_id=study_id))
+        stands = " The patient is still referred for their pressure." * has_raised_pressure(db, study_id)
+    return forms.done(f"The outcome is amended.{stands}", url_for("studies.show", study_id=study_id))
 
 
 @blueprint.get("/settings")

@@ -1,0 +1,24 @@
+// What is typed for a visit outlasts a reload, and the saving of the page's other form.
+
+const fieldsOf = (form) => [...form.querySelectorAll("input:not([type=hidden], [type=checkbox]), select, textarea")];
+const shownAs = (field) => (field.options ? ([...field.options].find((one) => one.defaultSelected)?.value ?? "") : field.defaultValue);
+const editsIn = (form) => fieldsOf(form).filter((field) => field.value !== shownAs(field));
+
+export function keepTyping(visit) {
+  const forms = [...document.querySelectorAll("main form")];
+  const keyOf = (form) => `typed-${visit}-${form.id}`;
+  for (const form of forms) {
+    for (const [name, was, value] of JSON.parse(sessionStorage.getItem(keyOf(form))) ?? []) {
+      const field = form.elements.namedItem(name);
+      if (field && shownAs(field) === was) field.value = value;
+    }
+    if (editsIn(form).length) form.closest("details")?.setAttribute("open", "");
+    form.addEventListener("input", () =>
+      sessionStorage.setItem(keyOf(form), JSON.stringify(editsIn(form).map((field) => [field.name, shownAs(field), field.value]))),
+    );
+  }
+  return {
+    hasUnsaved: (form) => editsIn(form).length > 0,
+    forget: (form, all) => (all ? forms : [form]).forEach((one) => sessionStorage.removeItem(keyOf(one))),
+  };
+}
