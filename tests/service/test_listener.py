@@ -9,7 +9,7 @@ import socket
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -29,7 +29,7 @@ from rimscreen_models.limits import MAX_BYTES
 from tests.needs import program
 from tests.service.clinic import embedded
 from tests.service.family import children, part
-from tests.service.faults import kill_family
+from tests.service.faults import filled, kill_family, small_disk
 from tests.service.orthanc import Orthanc
 from tests.service.sending import (
     NO_DELAY,
@@ -194,13 +194,21 @@ def test_a_scan_past_the_limit_is_acknowledged_and_a_photograph_is_refused(clini
     assert "256 MB" in clinic.rows(Line)[0].reason
 
 
-def test_an_outage_makes_the_camera_try_again(clinic, camera, stack, request, settings):
-    camera.listen()
+@pytest.fixture
+def disk(settings, stack):
+    """Ask for it before `clinic`, whose data it holds."""
+    with small_disk(settings["data"]) if stack == "embedded" else nullcontext() as folder:
+        yield folder
+
+
+def test_a_full_disk_or_an_outage_makes_the_camera_try_again(disk, clinic, camera, installation, request):
     file = instance()
-    if stack == "embedded":
-        (blocked := settings["data"] / "objects" / "originals").touch()
-        assert "Refused: OutOfResources" in camera.store(file)
-        blocked.unlink()
+    installation.environment |= {"TMPDIR": str(disk)} if disk else {}
+    camera.listen()
+    if disk:
+        with filled(disk):
+            said = camera.store(file, edited(file, PixelData=bytes(10_000_000)))  # which waits in TMPDIR
+        assert said.count("Refused: OutOfResources") == 2
     else:
         services = request.getfixturevalue("services")
         with services.minio.stopped():

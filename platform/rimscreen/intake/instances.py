@@ -32,7 +32,7 @@ _LAST_REFUSED = (
 
 
 @dataclass(frozen=True)
-class Instance:
+class Offered:
     uid: str
     file: IO[bytes]  # past the limit, only its start
     size: int
@@ -55,7 +55,7 @@ class Instance:
         return texts_in(self.file, "PatientID")[0] or None
 
 
-def receive_instance(inlet: Inlet, instance: Instance) -> Line:
+def receive_instance(inlet: Inlet, instance: Offered) -> Line:
     name = f"{instance.uid[:LONGEST_UID] or 'unnamed'}.dcm"
     sent = Sent(name, instance.open, instance.size, whose=instance.whose)
     return _refused_before(inlet, sent) or inlet.receive(sent)

@@ -7,7 +7,7 @@ from typing import IO, cast
 
 from rimscreen.core.problems import Problem
 from rimscreen.intake.arrivals import CHUNK, spooled
-from rimscreen.intake.instances import LONGEST_UID, Instance, receive_instance, status_of
+from rimscreen.intake.instances import LONGEST_UID, Offered, receive_instance, status_of
 from rimscreen.intake.source_files import Inlet
 from rimscreen_models.dicom_tags import is_dicom, texts_in
 from rimscreen_models.limits import MAX_BYTES
@@ -49,7 +49,7 @@ def stow(inlet: Inlet, body: IO[bytes], boundary: bytes, study_uid: str | None) 
                 fault = "This is not a DICOM file, and STOW-RS takes no other."
             elif study_uid and its_study != study_uid:
                 fault = "It is not of the study that the request's address names."
-            line = receive_instance(inlet, Instance(uid, file, size, fault))
+            line = receive_instance(inlet, Offered(uid, file, size, fault))
         stowed.append(Stowed(class_uid[:LONGEST_UID], uid[:LONGEST_UID], status_of(line)))
     return stowed
 

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from pynetdicom import AE, _config
+from pynetdicom import AE, _config, evt
 from pynetdicom.association import Association
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 from sqlalchemy.exc import OperationalError
@@ -49,7 +49,6 @@ class Greeter(RequestHandler):
             except OSError as error:
                 log.warning("TLS failed with %s: %s", self.client_address[0], error)
                 raise
-        self.request.settimeout(SECONDS_OF_SILENCE)
 
     def _create_association(self) -> Association:
         association = super()._create_association()
@@ -58,6 +57,7 @@ class Greeter(RequestHandler):
         association.dimse = Messages(association)
         association.dul._run_loop_delay = SECONDS_BETWEEN_POLLS
         association.daemon = association.dul.daemon = True
+        association.bind(evt.EVT_ACCEPTED, lambda _: self.request.settimeout(SECONDS_OF_SILENCE))
         Call(self.server.programme, association)
         return association
 

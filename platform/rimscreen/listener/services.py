@@ -1,7 +1,7 @@
 """What the listener answers: to a request for an association, to C-ECHO and to C-STORE."""
 
 import logging
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import cast
 
 from pydicom import Dataset, uid
@@ -15,7 +15,7 @@ from sqlalchemy.exc import OperationalError
 from rimscreen.core.problems import Forbidden, Unavailable
 from rimscreen.core.programme import Programme
 from rimscreen.intake import callers, instances, sources
-from rimscreen.intake.instances import Instance
+from rimscreen.intake.instances import Offered
 from rimscreen.intake.source_files import Inlet
 from rimscreen.listener.incoming import Incoming
 from rimscreen.records.tables.sources import Source
@@ -54,10 +54,7 @@ class Call:
             self.association.kill()  # which waits until the rejection has been sent
 
     def echo(self, _: Event) -> int:
-        try:
-            sources.note_contact(self.programme.database, self.source, self.address, always=True)
-        except OperationalError as outage:
-            _log(outage)
+        self._note_contact(always=True)
         return instances.SUCCESS
 
     def store(self, event: Event) -> Dataset:
@@ -66,7 +63,7 @@ class Call:
             try:
                 if incoming.fault:
                     raise incoming.fault
-                instance = Instance(request.AffectedSOPInstanceUID or "", incoming.file, incoming.size)
+                instance = Offered(request.AffectedSOPInstanceUID or "", incoming.file, incoming.size)
                 line = instances.receive_instance(self.inlet, instance)
             except Forbidden as refusal:
                 return _answer(instances.NOT_AUTHORISED, str(refusal))
@@ -83,11 +80,15 @@ class Call:
             log.warning("Refused %r at %s. The Sources page says why.", title, self.address)
             return CALLED_UNKNOWN if found == "called" else CALLER_UNKNOWN
         self.source, self.inlet = found, Inlet(self.programme, "dicom", found.id)
-        sources.note_contact(database, found, self.address)
+        self._note_contact(always=False)
         # The first is taken, since a sender puts its file's own first, and may be unable to convert it.
         for context in request.presentation_context_definition_list:
             context.transfer_syntax.sort(key=lambda syntax: syntax not in READABLE)
         return None
+
+    def _note_contact(self, *, always: bool) -> None:
+        with suppress(OperationalError):  # on a full disk, each C-STORE gets the status that says so
+            sources.note_contact(self.programme.database, self.source, self.address, always=always)
 
 
 def _answer(status: int, comment: str | None) -> Dataset:
