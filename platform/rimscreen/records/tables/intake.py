@@ -20,8 +20,7 @@ LineKind = Literal["file", "archive", "manifest"]
 
 class Batch(NamesPatient, Table):
     __tablename__ = "batches"
-    __table_args__ = (partial_index("visit_id", where="visit_id IS NOT NULL"),)
-    __table_args__ = (Index(None, "source_id", "id"),)
+    __table_args__ = (Index(None, "source_id", "id"), partial_index("visit_id", where="visit_id IS NOT NULL"))
 
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), index=True)
     uploader_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))  # none for the DICOM listener
