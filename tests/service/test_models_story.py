@@ -41,6 +41,9 @@ def test_an_admin_measures_adapts_changes_the_model_and_goes_back(
     cases = np.array([truth[row["file"].rpartition("/")[2]] for row in rows])
     auroc = roc_auc_score(cases, [float(row["risk"]) for row in rows])
     sensitivity = np.mean([row["suggestion"] == "refer" for row in rows], where=cases)
+    for module in ("torch", "sklearn", "onnx", "matplotlib"):  # as in the base install
+        (tmp_path / f"{module}.py").write_text("raise ImportError")
+    installation.environment["PYTHONPATH"] = str(tmp_path)
     installation.serve("serve", "--jobs", 2)
     before = screen(1)
 
