@@ -172,6 +172,11 @@ def test_every_study_can_be_shown_and_printed(opened):
         assert opened.manager.api("GET", f"studies/{CASES[case]}/report.pdf").data.startswith(b"%PDF")
 
 
+def test_returning_patients_wait_to_have_their_visits_compared(opened):
+    found = [opened.manager.get(f"studies/{study_id}/comparisons") for study_id in THEN["studies"]]
+    assert {one["state"] for answer in found for one in answer["comparisons"]} - {"no_disc"} == {"pending"}
+
+
 def test_a_rescored_study_has_the_figures_that_were_decided_on(opened):
     assert_same(BEFORE_RESCORE, {number: opened.now["studies"][number]["eyes"] for number in BEFORE_RESCORE})
 

@@ -19,7 +19,7 @@ from rimscreen_models.assessment import POOR_QUALITY
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ToCompare:
     """A photograph to align with an earlier one, or with none, to retrace."""
 
     photograph: Photograph
@@ -60,7 +60,7 @@ def sweep(programme: Programme) -> None:
     jobs.sweep(programme.database, ComparisonJob)
 
 
-def wanted_by(db: Session, lease: jobs.Lease, model: str) -> list[Wanted]:
+def wanted_by(db: Session, lease: jobs.Lease, model: str) -> list[ToCompare]:
     """`model` is the worker's own."""
     patient_id = db.scalar(sa.select(ComparisonJob.compared_id).filter_by(id=lease.job_id))
     visits = _visits(db, patient_id) if patient_id else []
@@ -100,14 +100,14 @@ def _visits(db: Session, patient_id: int) -> Sequence[Study]:
     ).all()
 
 
-def _wanted(visits: Sequence[Study], compared: Compared, model: str) -> list[Wanted]:
+def _wanted(visits: Sequence[Study], compared: Compared, model: str) -> list[ToCompare]:
     wanted = []
     for pair in (pair for study in visits for pair in pairs_of(study, visits)):
         alignment = compared.alignments.get((pair[0].id, pair[1].id))
         if alignment is None:
-            wanted.append(Wanted(*pair))
+            wanted.append(ToCompare(*pair))
         elif alignment.overlay and not compared.by_one_model(*pair):
-            wanted += [Wanted(one) for one in pair if model not in compared.outlines(one)]
+            wanted += [ToCompare(one) for one in pair if model not in compared.outlines(one)]
     return list(dict.fromkeys(wanted))
 
 

@@ -42,6 +42,7 @@ class VisitComparison(BaseModel):
     earlier_site: str
     earlier_photograph_id: int
     state: Standing
+    earlier_close_up: Square | None
     earlier_size: tuple[int, int] | None = None
     overlay: Overlay | None = None
     # Only for those who may see scores.
@@ -96,13 +97,14 @@ def present_comparisons(
                 earlier_site=visit.site.name,
                 earlier_photograph_id=other.id,
                 state=state,
+                earlier_close_up=close_up_of(other),
                 overlay=overlay,
             )
-            if overlay:
+            if other.analyses:
                 reading = other.analyses[-1].reading
                 comparison.earlier_size = reading["width"], reading["height"]
-                if shown.figures:
-                    _add_difference(comparison, compared, user, shown, (later, other), visit, occasion)
+            if overlay and shown.figures:
+                _add_difference(comparison, compared, user, shown, (later, other), visit, occasion)
             comparisons.append(comparison)
     return Comparisons(mismatch=is_in_doubt(db, study), comparisons=comparisons)
 

@@ -5,7 +5,8 @@ from flask.typing import ResponseReturnValue
 from rimscreen.accounts.permissions import may_read_studies
 from rimscreen.accounts.queries import sites_of
 from rimscreen.core.keys import PictureSize
-from rimscreen.records.search import StudySearch, conditions
+from rimscreen.core.paging import Paging
+from rimscreen.records.search import StudySearch
 from rimscreen.views.comparisons import view_comparisons
 from rimscreen.views.headlines import headline_of
 from rimscreen.views.pictures import view_picture
@@ -31,7 +32,8 @@ def search() -> ResponseReturnValue:
 def index() -> str:
     search = forms.read(StudySearch)
     sites = [(site.name, site.name) for site in sites_of(current.reader(), current.user())]
-    page, narrowed = view_studies(current.programme(), current.user(), search), bool(conditions(search))
+    page = view_studies(current.programme(), current.user(), search)
+    narrowed = any(value for field, value in search if field not in Paging.model_fields)
     return render_template("studies/index.html", page=page, search=search, sites=sites, narrowed=narrowed)
 
 
