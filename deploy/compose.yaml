@@ -42,6 +42,7 @@ x-timing: &timing
 x-worker: &worker
   <<: *running
   command: [worker]
+  networks: [inside, outgoing]
   healthcheck:
     <<: *timing
     test: [CMD, rimscreen, health, --worker]
@@ -67,7 +68,7 @@ services:
   web:
     <<: *running
     command: [web, --host, 0.0.0.0]
-    networks: [front, inside]
+    networks: [front, inside, outgoing]
     healthcheck:
       <<: *timing
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/readyz')"]
@@ -107,6 +108,7 @@ services:
   # For any other command: docker compose run --rm cli user add NAME --role admin
   cli:
     <<: *rimscreen
+    networks: [inside, outgoing]
     profiles: [cli]
     command: [--help]
 
@@ -156,6 +158,7 @@ services:
 
 networks:
   outside:
+  outgoing: # to destinations and the hospital's login
   front: {internal: true}
   inside: {internal: true}
 

@@ -95,6 +95,7 @@ def test_every_service_is_confined_and_checked(deploy):
         assert service["cap_drop"] == ["ALL"], name
         is_open = name in ("proxy", "dicom")
         assert ("ports" in service, "outside" in service["networks"]) == (is_open, is_open), name
+        assert ("outgoing" in service["networks"]) == (name in ("web", "worker", "gpu-worker", "cli")), name
         assert ("healthcheck" in service, "restart" in service) == (name not in ("migrate", "cli"),) * 2, name
 
 
