@@ -51,11 +51,15 @@ def read_pixels(data: bytes, at_least: int | None) -> Raster | None:
         raster = _decode(tags, *pixel_data(tags, rest), at_least)
     if text_of(tags, "PhotometricInterpretation") == "MONOCHROME1":
         raster.image = raster.image.point(lambda level: 255 - level)
-    # EXIF inside a frame says nothing. Letters after a direction's first only refine it.
-    directions = (text_of(tags, "PatientOrientation") or "").upper().split("\\")
-    raster.orientation = ORIENTATIONS.get("".join(way.strip(" AP")[:1] for way in directions), 1)
+    raster.orientation = orientation_of(tags)  # EXIF inside a frame says nothing
     raster.profile = tags.get("ICCProfile") or raster.profile
     return raster
+
+
+def orientation_of(tags: Dataset) -> int:
+    """As EXIF numbers it. Letters after a direction's first only refine it."""
+    directions = (text_of(tags, "PatientOrientation") or "").upper().split("\\")
+    return ORIENTATIONS.get("".join(way.strip(" AP")[:1] for way in directions), 1)
 
 
 def pixel_data(tags: Dataset, file: IO[bytes]) -> tuple[bytes, bool]:

@@ -98,7 +98,11 @@ def test_a_jpeg_goes_too_and_an_amendment_a_move_and_its_undoing_each_correct_th
     clinic, admin, senior, archive, tmp_path
 ):
     name = {"PatientID": "ab 7", "PatientName": "Иванова^Анна"}
-    archive.add(right := dicom("R", SOPInstanceUID="1.2.3.4.5.6", **CAMERA, **name))
+    camera = pydicom.dcmread(io.BytesIO(dicom("R", **CAMERA, **name)))
+    camera.set_pixel_data(np.rot90(camera.pixel_array).copy(), "RGB", 8)
+    camera.PatientOrientation, file = ["F", "R"], io.BytesIO()  # it now lies on its side
+    camera.save_as(file)
+    archive.add(right := file.getvalue())
     admin.upload({"left_L.jpg": fundus("L")}, patient_id="AB7", visit_date=DAY)
     admin.upload({"right.dcm": right})
     clinic.analyse()
@@ -107,7 +111,7 @@ def test_a_jpeg_goes_too_and_an_amendment_a_move_and_its_undoing_each_correct_th
     assert post(senior, review, "corrections", photograph_id=1, outlines=drawn).status_code < 300
     post(senior, review, "grade", eyes=eyes())
     deliver(clinic)
-    report, copy, left_outlines, _, figures = first = ours(archive)
+    report, copy, left_outlines, right_outlines, figures = first = ours(archive)
     assert len(archive.call("GET", "studies")) == 1
     assert {(one.PatientID, str(one.PatientName), one.AccessionNumber) for one in first} == {
         (*name.values(), "A17")
@@ -116,6 +120,8 @@ def test_a_jpeg_goes_too_and_an_amendment_a_move_and_its_undoing_each_correct_th
     assert (copy.ImageLaterality, copy.file_meta.TransferSyntaxUID) == ("L", pydicom.uid.JPEGBaseline8Bit)
     mask = mask_of(Outlines(**drawn).scaled(1, 1), 700, 700)
     assert np.array_equal(mask_in(left_outlines, copy.SOPInstanceUID), mask)
+    mask = mask_of(Outlines(**admin.get("studies/1")["eyes"]["R"][0]["outlines"]), 700, 700)
+    assert np.array_equal(mask_in(right_outlines, camera.SOPInstanceUID), np.rot90(mask))
     assert measured(figures)["L"]["131257"] == pytest.approx(0.4, abs=0.01)
 
     # As after a restore, which knows nothing of what has been sent since its backup.

@@ -169,6 +169,15 @@ def test_a_moved_result_is_withdrawn_before_its_patient_can_be_erased(clinic, ad
 
 
 @embedded
+def test_a_finding_that_awaits_a_senior_is_not_reported_as_clear(clinic, admin, senior):
+    add_study(clinic, patient="7", visit_date=VISIT)
+    grade(clinic.user("grader"), note="A naevus")
+    assert "awaits a senior" in found(admin, "DiagnosticReport")[0]["conclusion"]
+    senior.post("flags/1/settle", action="Harmless")
+    assert found(admin, "DiagnosticReport")[0]["conclusion"] == "No referral from this visit."
+
+
+@embedded
 def test_nothing_of_an_open_round_is_sent(clinic, admin, senior, record, system):
     first, second = (clinic.user("grader", name=name) for name in ("first", "second"))
     add_study(clinic, patient="7", visit_date=VISIT)
@@ -179,7 +188,7 @@ def test_nothing_of_an_open_round_is_sent(clinic, admin, senior, record, system)
     grade(first, "refer", note="Provisional words")
     deliver(clinic)
     (report,) = told(record, system, "7")
-    assert (report["status"], report["conclusion"]) == ("final", "No referral.")
+    assert (report["status"], report["conclusion"]) == ("final", "No referral from this visit.")
     assert "provisional" not in text_of(report).lower()
     assert "No referral" in text_of(report)
 

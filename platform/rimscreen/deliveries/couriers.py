@@ -124,8 +124,10 @@ class Courier(threading.Thread):
         self, db: Session, destination: ResultDestination, job: DeliveryJob, fault: Exception | None
     ) -> None:
         if isinstance(fault, Unreachable):
-            jobs.back_off(job, None, LONGEST_REST)
-            destination.fault, destination.rests_until = str(fault), job.not_before
+            # In time it waits longer than the rest, in case it is this result that the destination chokes on.
+            jobs.back_off(job, None, 2 * LONGEST_REST)
+            destination.fault = str(fault)
+            destination.rests_until = min(job.not_before or now(), now() + LONGEST_REST)
         elif isinstance(fault, NotTaken):
             job.back_offs = job.back_offs if job.reason else 0  # those were an outage's
             jobs.back_off(job, str(fault))

@@ -23,7 +23,8 @@ from rimscreen.pathway.pictures import is_plain_jpeg, without_metadata
 from rimscreen.records.published import Published
 from rimscreen.records.tables.studies import EYES
 from rimscreen.views.grading_words import VERDICTS
-from rimscreen_models.pictures import decode
+from rimscreen_models.dicom_pixels import orientation_of
+from rimscreen_models.pictures import TURNS, decode
 from rimscreen_models.results import Eye, Reading
 from rimscreen_models.retinas import only_retina
 from rimscreen_models.tracing import mask_of
@@ -137,7 +138,12 @@ def outlines(instance: Instance, at: datetime, shot: Shot, image: Dataset) -> Da
     reading = Reading.model_validate(measured.analysis.reading)
     assert reading.disc
     drawn = measured.outlines or reading.disc.outlines
-    scaled = drawn.scaled(image.Columns / reading.width, image.Rows / reading.height)
+    # Outlines are of the upright picture, and the camera's instance may lie another way.
+    turn = orientation_of(shot.tags) if shot.tags else 1
+    width, height = (image.Rows, image.Columns) if turn > 4 else (image.Columns, image.Rows)
+    mask = mask_of(drawn.scaled(width / reading.width, height / reading.height), width, height)
+    if turn in TURNS:
+        mask = np.asarray(Image.fromarray(mask).transpose(TURNS[{6: 8, 8: 6}.get(turn, turn)]))
     family = _code(Term("123110", "DCM", "Artificial Intelligence"))
     descriptions = [
         hd.seg.SegmentDescription(
@@ -158,7 +164,7 @@ def outlines(instance: Instance, at: datetime, shot: Shot, image: Dataset) -> Da
     del plain_image.NumberOfFrames
     made = hd.seg.Segmentation(
         [plain_image],
-        mask_of(scaled, image.Columns, image.Rows)[None],
+        mask[None],
         "BINARY",
         descriptions,
         *(instance.series_uid, 1, instance.uid, 1, MAKER, MAKER, VERSION, "1"),
@@ -198,7 +204,9 @@ def photograph(instance: Instance, at: datetime, shot: Shot, *, as_jpeg: bool) -
     made.ImageType, made.ImageLaterality = ["ORIGINAL", "PRIMARY"], eye
     made.AcquisitionDateTime = f"{taken.taken_on or zone.day_of(taken.created_at):%Y%m%d}"
     made.BurnedInAnnotation = "NO" if shot.mislabelled else "YES"  # nobody has looked
-    made.AnatomicRegionSequence, made.PatientOrientation = [_sided(words.EYE, eye)], ["L", "F"]
+    made.AnatomicRegionSequence = [_sided(words.EYE, eye)]
+    upside_down = shot.measured.correction and shot.measured.correction.turned
+    made.PatientOrientation = ["R", "H"] if upside_down else ["L", "F"]
     made.AcquisitionDeviceTypeCodeSequence = [_code(Term("409898007", "SCT", "Fundus Camera"))]
     made.SynchronizationFrameOfReferenceUID = "1.2.840.10008.15.1.1"  # UTC
     made.SynchronizationTrigger, made.AcquisitionTimeSynchronized = "NO TRIGGER", "N"

@@ -18,7 +18,10 @@ def report_pdf(programme: Programme, db: Session, study: Study) -> bytes:
     view = present_study(User(id=0, name="", roles=["manager"]), study, "printed")
     if not view.final:
         view.grades = [one for one in view.grades if one.round < view.round or view.stage == "closed"]
-        view.flags = [one for one in view.flags if one.settled_at]
+        decided_at = view.result.created_at if view.result else None
+        view.flags = [
+            one for one in view.flags if one.settled_at or (decided_at and one.created_at <= decided_at)
+        ]
         view.final = True
     return pdf_of(programme, db, view)
 

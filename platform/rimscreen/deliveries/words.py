@@ -46,7 +46,10 @@ OUTCOMES: dict[Outcome, str] = {"refer": "Refer", "no_refer": "No referral", "un
 
 def conclusion(report: PublishedReport) -> str:
     reason = report.referred_for or next(iter(report.reasons), None)
-    return f"{REFERRED[reason][1] if reason else OUTCOMES[report.outcome]}.{' Urgent.' * report.urgent}"
+    if reason:
+        return f"{REFERRED[reason][1]}.{' Urgent.' * report.urgent}"
+    said = "Ungradable." if report.outcome == "ungradable" else "No referral from this visit."
+    return f"{said} A finding awaits a senior, who may yet refer." if report.flagged else said
 
 
 def name_for(publication: Publication, *what: object) -> UUID:

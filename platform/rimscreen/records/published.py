@@ -30,6 +30,7 @@ class PublishedReport(BaseModel):
     reasons: list[ReferralReason]
     referred_for: ReferralReason | None = None  # while there is a referral, whatever the outcome
     urgent: bool
+    flagged: bool = False  # a finding awaits a senior, who may yet refer
 
 
 class PublishedReferral(BaseModel):

@@ -6,6 +6,7 @@ merge, edit or undo can forget it. A bulk `UPDATE` is not seen.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from uuid import uuid4
 
 import sqlalchemy as sa
@@ -32,7 +33,7 @@ from rimscreen.records.tables.deliveries import (
 )
 from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.follow_up import FollowUp
-from rimscreen.records.tables.grading import Grading
+from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.tables.studies import EYES, Photograph, Placement, Study
 
@@ -51,11 +52,12 @@ def announce(db: Session, study_id: int) -> None:
 def _watch(db: Session, _: object) -> None:
     new = db.new
     for row in (*new, *db.dirty):
-        if isinstance(row, FollowUp | Examination):
+        if isinstance(row, FollowUp | Examination | Flag):
             for study_id in get_history(row, "study_id").sum():  # the one that it left, too
                 announce(db, study_id)
-        elif isinstance(row, Study) and row not in new and _changed(row, "patient_id", "visit_date"):
-            announce(db, row.id)
+        elif isinstance(row, Study) and row not in new:
+            if _changed(row, "patient_id", "visit_date") or (row.outcome and _changed(row, "state")):
+                announce(db, row.id)
         elif isinstance(row, Patient) and row not in new and _changed(row, *IDENTITY):
             db.info.setdefault("renamed", set()).add(row.id)
 
@@ -100,12 +102,16 @@ def publish(db: Session, study_ids: Collection[int]) -> None:
     analyses = selectinload(Study.placements).joinedload(Placement.photograph).joinedload(Photograph.analyses)
     whole = sa.select(Study).where(Study.id.in_(ids)).options(joinedload(Study.patient), analyses)
     results, clinical = results_of(db, db.scalars(_fresh(whole)).all()), clinical_of_each(db, ids)
-    in_grading = set(db.scalars(sa.select(Grading.study_id).where(Grading.study_id.in_(ids), Grading.waits)))
-    changed = [
-        result
-        for study_id, result in results.items()
-        if _renew(db, result, clinical.get(study_id, Clinical()), earlier[study_id], study_id in in_grading)
-    ]
+    waiting = set(db.scalars(sa.select(Grading.study_id).where(Grading.study_id.in_(ids), Grading.waits)))
+    open_flags = sa.select(Flag.study_id, sa.func.min(Flag.created_at)).filter_by(settled_at=None)
+    flagged_at = dict(db.execute(open_flags.where(Flag.study_id.in_(ids)).group_by(Flag.study_id)).all())
+    changed = []
+    for study_id, result in results.items():
+        before = {one: Published.model_validate(one.content) for one in earlier[study_id]}
+        being_graded = study_id in waiting or result.study.state != "ready"
+        report = _report(result, before.values(), being_graded, flagged_at.get(study_id))
+        if _renew(db, result, before, report, clinical.get(study_id, Clinical())):
+            changed.append(result)
     _queue(db, changed)
 
 
@@ -114,16 +120,18 @@ def _fresh(query: sa.Select[Row]) -> sa.Select[Row]:
 
 
 def _renew(
-    db: Session, result: Result, clinical: Clinical, earlier: Sequence[Publication], in_grading: bool
+    db: Session,
+    result: Result,
+    before: dict[Publication, Published],
+    report: PublishedReport | None,
+    clinical: Clinical,
 ) -> bool:
     """Whether anything has changed."""
     study, patient = result.study, result.study.patient
-    before = {one: Published.model_validate(one.content) for one in earlier}
-    own = next((one for one in earlier if patient and _is_under(one, patient)), None)
+    own = next((one for one in before if patient and _is_under(one, patient)), None)
     changed = [_withdraw(one, said) for one, said in before.items() if one is not own]
     if patient is None or patient.erased_at:
         return any(changed)
-    report = _report(result, before.values(), in_grading or study.state != "ready")
     if own is None:
         if not (report or result.referral):
             return any(changed)
@@ -133,6 +141,7 @@ def _renew(
     new = _with_report(old, report, figures).model_copy(update={"visit_date": study.visit_date})
     new.referral = _referral(result, old.referral)
     renamed = any(getattr(own, column) != getattr(patient, column) for column in IDENTITY)
+    renamed, own.patient_id = renamed or own.patient_id != patient.id, patient.id
     for column in IDENTITY:
         setattr(own, column, getattr(patient, column))
     changed.append(_store(own, old, new, renamed))
@@ -141,12 +150,14 @@ def _renew(
 
 
 def _is_under(publication: Publication, patient: Patient) -> bool:
-    """An issuer that was not known before makes no other id."""
-    same_id = key_of(publication.identifier) == patient.key and publication.issuer in ("", patient.issuer)
-    return publication.patient_id == patient.id and same_id
+    """Other systems know only the id, so a merge of two records that share one withdraws nothing."""
+    issuers = {key_of(publication.issuer), key_of(patient.issuer)} - {None}
+    return key_of(publication.identifier) == patient.key and len(issuers) < 2
 
 
-def _report(result: Result, before: Collection[Published], being_graded: bool) -> PublishedReport | None:
+def _report(
+    result: Result, before: Collection[Published], being_graded: bool, flagged_at: datetime | None
+) -> PublishedReport | None:
     """A decision that is made while graders are at work only refers. The report waits for theirs."""
     decision = result.decision
     if not (decision and decision.outcome):
@@ -154,6 +165,9 @@ def _report(result: Result, before: Collection[Published], being_graded: bool) -
     known = any(one.report and one.report.decision_id == decision.id for one in before)
     if being_graded and not (known or decision.grading_id):
         return None
+    flagged = flagged_at and (
+        flagged_at <= decision.created_at or not being_graded
+    )  # an open round's is masked
     return PublishedReport(
         decision_id=decision.id,
         decided_at=decision.created_at,
@@ -161,6 +175,7 @@ def _report(result: Result, before: Collection[Published], being_graded: bool) -
         reasons=decision.reasons,
         referred_for=result.referral.reason if result.referral else None,
         urgent=bool(result.referral and result.referral.priority == "urgent"),
+        flagged=bool(flagged and not result.referral),
     )
 
 

@@ -8,7 +8,7 @@ ACTORS = {
     "provider": "The hospital's login",
     "sweeper": "Rimscreen",
     "visitor": "A visitor",
-    "worker": "An analysis worker",
+    "worker": "A worker",
 }
 # The others read well enough as they are.
 ACTIONS: dict[EventKind, str] = {
@@ -17,6 +17,7 @@ ACTIONS: dict[EventKind, str] = {
     "corrections_exported": "Corrected outlines exported",
     "due_exported": "List of who is due exported",
     "due_listed": "List of who is due viewed",
+    "deliveries_queued": "Earlier results queued for a destination",
     "eye_changed": "Photograph's eye changed",
     "failsafe_exported": "Failsafe list exported",
     "failsafe_listed": "Failsafe list viewed",
@@ -35,6 +36,7 @@ ACTIONS: dict[EventKind, str] = {
     "provider_linked": "Account linked to the hospital's login",
     "protocol_changed": "Grading settings changed",
     "record_downloaded": "Patient's whole record downloaded",
+    "results_fetched": "Results read over FHIR",
     "review_viewed": "Study viewed for grading",
     "round_started": "Study sent for grading",
     "row_dismissed": "Failsafe rows dismissed",
