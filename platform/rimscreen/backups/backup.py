@@ -5,7 +5,7 @@ An object is stored before its row commits, so the store has them all, unless a 
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -18,13 +18,17 @@ from rimscreen.accounts.events import record
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import Event
 from rimscreen.backups import rows
+from rimscreen.backups.encryption import Encryption
 from rimscreen.backups.folder import (
     AUDIT,
     CATALOGUE,
+    ENCRYPTED_FORMAT,
+    PLAIN_FORMAT,
     BackupFolder,
     BackupManifest,
     EventMark,
     StoredObject,
+    TableFiles,
     digest_of,
     entries_so_far,
     private,
@@ -51,10 +55,12 @@ class Made:
     lost: list[str]  # originals that neither the store nor the backup has whole
 
 
-def back_up(programme: Programme, root: Path, *, recheck: bool = False) -> Made:
+def back_up(
+    programme: Programme, root: Path, *, recheck: bool = False, public_keys: Sequence[str] = ()
+) -> Made:
     # Between an upgrade and its migration, the trail is not yet as this version writes it.
     current = _check_source(programme, root) == schema.revisions()[-1]
-    folder = BackupFolder(root)
+    folder = BackupFolder(root, Encryption(public_keys))
     with folder.writing():
         _check_same_installation(programme, folder)
         if current:
@@ -112,14 +118,15 @@ class Pass:
         self.overtaken = False  # by an erasure: the snapshot has the patient, but the store has not
 
     def run(self) -> BackupManifest:
-        trail = [self.folder.add(key, self.objects.chunks(key)) for key in self.objects.keys(AUDIT)]
+        trail = [self.folder.add(key, self.objects.chunks(key))[0] for key in self.objects.keys(AUDIT)]
         with rows.snapshot_of(self.database) as snapshot:
             revision = schema.revision_at(snapshot)
             latest = sa.select(Event.id, Event.created_at).order_by(Event.id.desc()).limit(1)
             last_event = snapshot.execute(latest).mappings().first()
             self.inventory.add_uploads(snapshot)
             tables = counting(rows.tables_at(snapshot), "Tables")
-            counts = {table.name: rows.dump(snapshot, table, self.files) for table in tables}
+            files = TableFiles(self.files, self.folder.encryption)
+            counts = {table.name: rows.dump(snapshot, table, files) for table in tables}
         objects = size = 0
         with open(self.files / CATALOGUE, "x", opener=private) as catalogue:
             for entry in chain(trail, self._copy_objects()):
@@ -127,6 +134,7 @@ class Pass:
                 self.inventory.keep(entry)
                 objects, size = objects + 1, size + entry.size
         return BackupManifest(
+            format=ENCRYPTED_FORMAT if self.folder.encryption.public_keys else PLAIN_FORMAT,
             rimscreen=version("rimscreen"),
             revision=str(revision),
             made_at=self.made_at,
@@ -173,8 +181,8 @@ class Pass:
         if wanted.earlier and not self.folder.fault_in(wanted.earlier, by_size_alone=not self.recheck):
             return wanted, wanted.earlier
         try:
-            entry = self.folder.add(wanted.key, self.objects.chunks(wanted.key))
+            entry, digest = self.folder.add(wanted.key, self.objects.chunks(wanted.key))
         except NotFound:
             return wanted, None
-        spoilt = wanted.upload and wanted.key == original_key(wanted.upload) and entry.sha256 != wanted.upload
+        spoilt = wanted.upload and wanted.key == original_key(wanted.upload) and digest != wanted.upload
         return wanted, None if spoilt else entry

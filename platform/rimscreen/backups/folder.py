@@ -6,17 +6,20 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
+from rimscreen.backups.encryption import Encryption
 from rimscreen.core.objects import CHUNK_BYTES, sync
 from rimscreen.core.problems import Conflict, Problem
 
-FORMAT = 1
+PLAIN_FORMAT, ENCRYPTED_FORMAT = 1, 2  # so that a version that cannot decrypt says so
+PUBLIC_KEYS = "public-keys.txt"
 MANIFEST, LOCK, CATALOGUE = "backup.json", "rimscreen-backup.lock", "objects.jsonl"
 # The audit trail's head. It must never be ahead of the rows, so it is backed up first and restored last.
 AUDIT = "audit"
@@ -43,7 +46,7 @@ class EventMark(BaseModel):
 
 
 class BackupManifest(BaseModel):
-    format: int = FORMAT
+    format: int
     rimscreen: str
     revision: str
     made_at: datetime
@@ -55,8 +58,25 @@ class BackupManifest(BaseModel):
     bytes: int
 
 
+@dataclass(frozen=True)
+class TableFiles:
+    """Those of one snapshot."""
+
+    path: Path
+    encryption: Encryption
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[IO[bytes]]:
+        with open(self.path / name, "xb", opener=private) as raw, self.encryption.writing(raw) as file:
+            yield file
+
+    def open(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        return self.encryption.reading(self.path / name)
+
+
 class BackupFolder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, encryption: Encryption | None = None) -> None:
+        self.encryption = encryption or Encryption()
         self.root, self.objects, self.snapshots = root, root / "objects", root / "snapshots"
 
     @contextmanager
@@ -71,7 +91,24 @@ class BackupFolder:
                 self._lock(lock, fcntl.LOCK_EX)
                 for folder in (self.objects, self.snapshots):
                     folder.mkdir(0o700, exist_ok=True)
+                self._hold_to_keys()
                 yield
+
+    def _hold_to_keys(self) -> None:
+        """Earlier copies are used again, so a folder keeps the keys that it began with, or has none."""
+        path, wanted = self.root / PUBLIC_KEYS, self.encryption.public_keys
+        if any(self.snapshots.iterdir()) or any(self.objects.iterdir()):
+            earlier = self.manifest()
+            encrypted = path.exists() or (earlier and earlier.format == ENCRYPTED_FORMAT)
+            has = path.read_text().split() if encrypted else []
+            if has != wanted:
+                how = f"is encrypted to {', '.join(has)}" if has else "is not encrypted"
+                raise Conflict(f"The backup in {self.root} {how}. Keep to that, or give a new folder.")
+        elif wanted:
+            path.write_text("".join(f"{key}\n" for key in wanted))
+            sync(path)
+        else:
+            path.unlink(missing_ok=True)
 
     @contextmanager
     def reading(self) -> Iterator[BackupManifest]:
@@ -88,7 +125,7 @@ class BackupFolder:
     def manifest(self) -> BackupManifest | None:
         try:
             found = json.loads((self.root / MANIFEST).read_bytes())
-            if found["format"] > FORMAT:
+            if found["format"] > ENCRYPTED_FORMAT:
                 raise Problem("The backup is from a newer version of Rimscreen. Install that version.")
             return BackupManifest.model_validate(found)
         except FileNotFoundError:
@@ -110,17 +147,20 @@ class BackupFolder:
     def path_of(self, sha256: str) -> Path:
         return self.objects / sha256[:2] / sha256
 
-    def add(self, key: str, chunks: Iterable[bytes]) -> StoredObject:
+    def add(self, key: str, chunks: Iterable[bytes]) -> tuple[StoredObject, str]:
+        """And the digest of its own bytes, which is not the entry's if they are encrypted."""
         digest = hashlib.sha256()
         with self._partial() as file:
-            for chunk in chunks:
-                digest.update(chunk)
-                file.write(chunk)
+            with self.encryption.writing(file) as plain:
+                for chunk in chunks:
+                    digest.update(chunk)
+                    plain.write(chunk)
             _flush(file)  # a later run trusts a file that has its name and size
-            entry = StoredObject(key=key, sha256=digest.hexdigest(), size=file.tell())
+            stored = digest.hexdigest() if plain is file else digest_of(Path(file.name))
+            entry = StoredObject(key=key, sha256=stored, size=file.tell())
             self.path_of(entry.sha256).parent.mkdir(0o700, exist_ok=True)
             Path(file.name).replace(self.path_of(entry.sha256))
-        return entry
+        return entry, digest.hexdigest()
 
     def fault_in(self, entry: StoredObject, *, by_size_alone: bool = False) -> str | None:
         path = self.path_of(entry.sha256)

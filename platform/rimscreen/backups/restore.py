@@ -13,9 +13,11 @@ from rimscreen.backups import rows
 from rimscreen.backups.folder import (
     AUDIT,
     CATALOGUE,
+    ENCRYPTED_FORMAT,
     BackupFolder,
     BackupManifest,
     StoredObject,
+    TableFiles,
     digest_of,
     entries_in,
 )
@@ -35,6 +37,18 @@ def check_files(folder: BackupFolder, manifest: BackupManifest) -> None:
         path = folder.snapshots / manifest.snapshot / name
         if not path.is_file() or digest_of(path) != manifest.files.get(name):
             raise Problem(f"{path} is {'damaged' if path.is_file() else 'missing'}.")
+
+
+def check_key(folder: BackupFolder, manifest: BackupManifest, *, needed: bool) -> None:
+    """The hashes are of the files as they lie, so those can be checked with no key."""
+    encrypted, given = manifest.format == ENCRYPTED_FORMAT, bool(folder.encryption.identities)
+    if given and not encrypted:
+        raise Problem("The backup is not encrypted, so it takes no --key.")
+    if encrypted and needed and not given:
+        raise Problem("The backup is encrypted. Give the file with its secret key, as --key FILE.")
+    if given:
+        with _table_files(folder, manifest).open(rows.file_name(User.__tablename__)):
+            pass
 
 
 def faulty_objects(folder: BackupFolder, manifest: BackupManifest) -> Iterator[tuple[StoredObject, str]]:
@@ -59,10 +73,10 @@ def check_empty(programme: Programme, folder: BackupFolder, manifest: BackupMani
 
 
 def restore(programme: Programme, folder: BackupFolder, manifest: BackupManifest, left_out: set[str]) -> None:
-    """Call the three checks first."""
+    """Call the four checks first."""
 
     def put(entry: StoredObject) -> None:
-        with folder.path_of(entry.sha256).open("rb") as file:
+        with folder.encryption.reading(folder.path_of(entry.sha256)) as file:
             programme.objects.put(entry.key, file)
 
     last: list[StoredObject] = []
@@ -87,7 +101,7 @@ def restore(programme: Programme, folder: BackupFolder, manifest: BackupManifest
             raise Problem(f"The backup lacks the table {min(lacking)}.")
         with rows.loading(connection, tables):
             for table in counting(tables, "Tables"):
-                rows.load(connection, table, folder.snapshots / manifest.snapshot)
+                rows.load(connection, table, _table_files(folder, manifest))
         schema.upgrade(connection, schema.revisions()[-1])
         with Session(connection) as db:
             details = {"made_at": manifest.made_at.isoformat(), "objects_left_out": len(left_out)}
@@ -104,6 +118,10 @@ def _check_no_rows(connection: sa.Connection) -> None:
         raise Conflict(f"The database is not empty: it has a table {min(foreign)}.")
     if User.__tablename__ in names and connection.scalar(sa.select(User.id).limit(1)):
         raise Conflict("This installation is not empty. Restore into a new database and object store.")
+
+
+def _table_files(folder: BackupFolder, manifest: BackupManifest) -> TableFiles:
+    return TableFiles(folder.snapshots / manifest.snapshot, folder.encryption)
 
 
 def _entries(folder: BackupFolder, manifest: BackupManifest) -> Iterator[StoredObject]:

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
-from rimscreen.backups.folder import private
+from rimscreen.backups.folder import TableFiles
 from rimscreen.core import schema
 from rimscreen.core.database import Database
 from rimscreen.core.problems import Problem
@@ -68,12 +67,12 @@ def file_name(table: str) -> str:
     return f"{table}.jsonl.gz"
 
 
-def dump(connection: sa.Connection, table: sa.Table, folder: Path) -> int:
+def dump(connection: sa.Connection, table: sa.Table, files: TableFiles) -> int:
     # JSON goes as its exact text, which is quicker and keeps whatever was hashed.
     columns = [sa.cast(one, sa.Text) if isinstance(one.type, sa.JSON) else one for one in table.columns]
     query = sa.select(*columns).order_by(*table.primary_key).execution_options(yield_per=ROWS_AT_ONCE)
     count = 0
-    with open(folder / file_name(table.name), "xb", opener=private) as raw, gzip.open(raw, "wb", 1) as file:
+    with files.create(file_name(table.name)) as raw, gzip.open(raw, "wb", 1) as file:
         file.write(to_json([column.name for column in table.columns]) + b"\n")
         for rows in connection.execute(query).partitions():
             file.write(b"".join(to_json(tuple(row), bytes_mode="hex") + b"\n" for row in rows))
@@ -102,11 +101,11 @@ def loading(connection: sa.Connection, tables: list[sa.Table]) -> Iterator[None]
         connection.exec_driver_sql(f'ANALYZE "{table.name}"')
 
 
-def load(connection: sa.Connection, table: sa.Table, folder: Path) -> None:
+def load(connection: sa.Connection, table: sa.Table, files: TableFiles) -> None:
     """Replaces any rows that the migrations made."""
     if connection.scalar(sa.select(sa.exists().select_from(table))):
         connection.execute(table.delete())
-    with gzip.open(folder / file_name(table.name)) as file:
+    with files.open(file_name(table.name)) as raw, gzip.open(raw) as file:
         names = json.loads(file.readline())
         types = {name: table.columns[name].type for name in names}
         readers = {

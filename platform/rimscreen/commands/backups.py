@@ -19,13 +19,16 @@ def backup(
     recheck: Annotated[
         bool, typer.Option("--recheck", help="Hash the earlier copies too, and replace any that are damaged.")
     ] = False,
+    encrypt_to: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="An age public key. Repeat it for more than one.")
+    ] = None,
 ) -> None:
     """Copy the database and the object store into a folder, while Rimscreen runs."""
     from rimscreen.backups.backup import back_up
     from rimscreen.core.programme import Programme
 
     with _database_errors("The backup failed"):
-        made = back_up(Programme(), folder, recheck=recheck)
+        made = back_up(Programme(), folder, recheck=recheck, public_keys=encrypt_to or ())
     changes = f"Objects copied: {made.copied:,}. Removed, as erased or replaced: {made.removed:,}."
     typer.echo(f"Backed up {_describe(made.manifest)}. {changes}", err=True)
     for key in made.lost:
@@ -41,15 +44,20 @@ def restore(
     without_damaged: Annotated[
         bool, typer.Option("--without-damaged", help="Go on without any missing or damaged objects.")
     ] = False,
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The age key file, for an encrypted backup.")
+    ] = None,
 ) -> None:
     """Check every hash in a backup, and restore it into an empty installation."""
     from rimscreen.backups import restore as steps
+    from rimscreen.backups.encryption import Encryption
     from rimscreen.backups.folder import BackupFolder
     from rimscreen.core.programme import Programme
 
-    source = BackupFolder(folder)
+    source = BackupFolder(folder, Encryption(key_file=key))
     with _database_errors("The restore failed"), source.reading() as manifest:
         steps.check_files(source, manifest)
+        steps.check_key(source, manifest, needed=not check)
         programme = None if check else Programme()
         if programme:
             steps.check_empty(programme, source, manifest)
