@@ -3,7 +3,7 @@
 import csv
 import io
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +46,13 @@ def export_corrections(programme: Programme, user: User) -> Iterator[bytes]:
     with showing(programme, user) as db:
         photographs = corrected_photographs(db, user)
         note_view(db, "corrections_exported", study_ids=sorted({one.study_id for one in photographs}))
-    return labelled_set(programme.objects, photographs)
+    return labelled_set(programme.objects, (one for one in photographs if _still_allowed(programme, one)))
+
+
+def _still_allowed(programme: Programme, one: Corrected) -> bool:
+    """A download may take long, and a patient may opt out meanwhile."""
+    with programme.database.read() as db:
+        return db.scalar(sa.select(Study.id).where(Study.id == one.study_id, MAY_SERVE_RESEARCH)) is not None
 
 
 def corrected_photographs(db: Session, user: User) -> list[Corrected]:
@@ -103,7 +109,7 @@ def _retina_of(objects: Objects, one: Corrected) -> bytes | None:
     return None
 
 
-def labelled_set(objects: Objects, photographs: Sequence[Corrected]) -> Iterator[bytes]:
+def labelled_set(objects: Objects, photographs: Iterable[Corrected]) -> Iterator[bytes]:
     pipe, labels, lost = _Pipe(), io.StringIO(), []
     writer = csv.writer(labels)
     writer.writerow(["file", "patient", "eye"])

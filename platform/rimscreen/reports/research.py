@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session, selectinload
 from rimscreen.records import diagnoses
 from rimscreen.records.examinations import Clinical, clinical_of_each
 from rimscreen.records.plausibility import acuity_in
+from rimscreen.records.research import MAY_SERVE_RESEARCH
 from rimscreen.records.results import Measured, results_of
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.grading import EyeGrade, Grading
@@ -36,7 +37,7 @@ STUDIES_PER_PART = 1000
 FEWEST_ALIKE = 5  # patients of one age band at one site in one year
 YOUNGEST_BAND, OLDEST_BAND = 40, 90
 
-_HAS_RESULT = Study.outcome.is_not(None) & Study.state.in_(["analysing", "ready"])
+_EXPORTED = Study.outcome.is_not(None) & Study.state.in_(["analysing", "ready"]) & MAY_SERVE_RESEARCH
 
 shuffle = random.SystemRandom().shuffle
 
@@ -59,7 +60,7 @@ class Plan(BaseModel):
 
 
 def finished(selection: Selection) -> sa.Select[Study]:
-    return sa.select(Study).where(selection.studies(), _HAS_RESULT)
+    return sa.select(Study).where(selection.studies(), _EXPORTED)
 
 
 def make_plan(db: Session, selection: Selection) -> Plan:
@@ -115,7 +116,7 @@ def header() -> bytes:
 
 def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> bytes:
     """A row for each photograph. A study that has been erased or has lost its result since is left out."""
-    chosen = Study.id.in_([visit.study_id for visit in visits]) & _HAS_RESULT
+    chosen = Study.id.in_([visit.study_id for visit in visits]) & _EXPORTED
     analyses = (
         selectinload(Study.placements).joinedload(Placement.photograph).selectinload(Photograph.analyses)
     )

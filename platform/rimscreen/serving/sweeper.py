@@ -22,6 +22,7 @@ from rimscreen.pathway import analysis_jobs, comparing
 from rimscreen.records import publishing
 from rimscreen.records.models import keep_version
 from rimscreen.reports import exports
+from rimscreen.rights import retention
 from rimscreen.serving import orphans
 from rimscreen.settling import joining
 from rimscreen.settling.disposal import dispose
@@ -47,6 +48,7 @@ def steps() -> list[SweepStep]:
         lambda programme: analysis_jobs.release_overdue(programme.database),
         lambda programme: programme.broker.tidy(),
         lambda programme: programme.objects.tidy(),
+        retention.sweep,
         dispose,
         orphans.sweep,
         joining.sweep,

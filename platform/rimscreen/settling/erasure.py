@@ -40,7 +40,7 @@ def erase_patient(programme: Programme, user: User, number: int, confirmed_ident
         patient = queries.get(db, user, Patient, number)
         if key_of(confirmed_identifier) != patient.key:
             raise Problem("That is not this patient's id. Nothing was erased.")
-        _erase(db, user, patient)
+        erase(db, user, patient)
     disposal.dispose_if_able(programme)
 
 
@@ -61,11 +61,12 @@ def erase_unregistered(programme: Programme, user: User, site: str | None, ident
         patient = Patient(site_id=site_id, identifier=identifier, name=row.patient_name if row else None)
         db.add(patient)
         db.flush()
-        _erase(db, user, patient)
+        erase(db, user, patient)
     disposal.dispose_if_able(programme)
 
 
-def _erase(db: Session, user: User, patient: Patient) -> None:
+def erase(db: Session, user: User, patient: Patient) -> None:
+    """In a transaction that runs alone."""
     lock_patient(db, patient)
     allow_erasing(db)
     found = belongings.find(db, with_merged(db, patient))

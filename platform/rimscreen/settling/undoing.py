@@ -17,6 +17,7 @@ from rimscreen.pathway.placing import note_moves, placement_of, placements_in, r
 from rimscreen.records import diagnoses, follow_ups, letters, register
 from rimscreen.records.moves import Moves, Referral
 from rimscreen.records.people import Person, take_back
+from rimscreen.records.research import heed_opt_outs
 from rimscreen.records.tables.changes import Change, Mistake
 from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
@@ -81,6 +82,7 @@ def undo(db: Session, user: User, change_id: int) -> None:
         for study_id in {*borrowed, *db.scalars(sa.select(Study.id).filter_by(patient_id=change.patient_id))}:
             diagnoses.take_back(db, user, study_id, change.created_at)
     refresh(db, user, Study.id.in_(mover.touched))
+    heed_opt_outs(db, Study.id.in_(mover.touched))
 
 
 def _take_back_details(db: Session, change: Change, moves: Moves) -> None:

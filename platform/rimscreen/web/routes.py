@@ -55,6 +55,8 @@ import rimscreen.web.review.api
 import rimscreen.web.review.oversight_api
 import rimscreen.web.review.oversight_pages
 import rimscreen.web.review.pages
+import rimscreen.web.rights.api
+import rimscreen.web.rights.pages
 import rimscreen.web.sources.api
 import rimscreen.web.sources.dicomweb_api
 import rimscreen.web.sources.folder_api
@@ -91,6 +93,7 @@ PAGES = [
     rimscreen.web.rescores.pages.blueprint,
     rimscreen.web.review.oversight_pages.blueprint,
     rimscreen.web.review.pages.blueprint,
+    rimscreen.web.rights.pages.blueprint,
     rimscreen.web.sources.dicomweb_api.blueprint,
     rimscreen.web.sources.pages.blueprint,
     rimscreen.web.studies.pages.blueprint,
@@ -123,6 +126,7 @@ API = [
     rimscreen.web.rescores.api.blueprint,
     rimscreen.web.review.api.blueprint,
     rimscreen.web.review.oversight_api.blueprint,
+    rimscreen.web.rights.api.blueprint,
     rimscreen.web.sources.api.blueprint,
     rimscreen.web.sources.folder_api.blueprint,
     rimscreen.web.studies.api.blueprint,
