@@ -22,7 +22,7 @@ from rimscreen.core.objects import CHUNK_BYTES
 from rimscreen.core.originals import read_original
 from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.core.programme import Programme
-from rimscreen.follow_up.diagnosing import masked_from
+from rimscreen.follow_up.diagnosing import attended, masked_from
 from rimscreen.pathway.pictures import find_picture
 from rimscreen.records import register, research
 from rimscreen.records.diagnoses import CONDITIONS
@@ -165,7 +165,7 @@ class Copier:
         view = present_study(self.user, study, "printed")
         if view.masked:
             raise Conflict("You are grading one of this patient's studies. Finish or release it first.")
-        if masked_from(self.db, self.user, [study.id]):
+        if attended(self.db, study.id) and masked_from(self.db, self.user, [study.id]):
             self.remarks.append(
                 f"Study {study.id} is being graded, so any hospital diagnosis of it is left out."
             )
