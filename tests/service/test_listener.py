@@ -15,10 +15,12 @@ from pathlib import Path
 
 import pydicom
 import pytest
+import sqlalchemy as sa
 from pydicom import uid
 from pynetdicom import AE
 
 from rimscreen.core.database import now
+from rimscreen.core.jobs import UNFINISHED
 from rimscreen.core.originals import read_original
 from rimscreen.intake.batches import sweep_batches
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
@@ -241,6 +243,11 @@ def test_tls_with_a_certificate_for_each_side(clinic, camera, installation, tmp_
     assert statuses(clinic) == ["accepted"]
 
 
+def unfinished_jobs(clinic):
+    with clinic.database.read() as db:
+        return db.scalar(sa.select(sa.func.count(AnalysisJob.id)).where(AnalysisJob.state.in_(UNFINISHED)))
+
+
 def kill_listeners(parent):
     for pid in children(parent):
         with suppress(OSError):
@@ -286,8 +293,8 @@ def test_killing_the_listener_and_a_worker_loses_and_doubles_nothing(clinic, cam
         kill_family(part(serve.pid, "rimscreen_workers"))
         clinic.set(AnalysisJob, leased_until=now())
         list(sending)
-    for analysed in range(0, 2 * studies, 20):
-        eventually(lambda: len(clinic.rows(AnalysisJob, state="done")) >= min(analysed + 20, 2 * studies))  # noqa: B023
+    while left := unfinished_jobs(clinic):
+        eventually(lambda: unfinished_jobs(clinic) < left)
     let_settle(clinic)
     eventually(lambda: not clinic.rows(Study, state="analysing"))
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from rimscreen.commands.watching import lookout
 from rimscreen.commands.watching.lookout import Lookout
-from rimscreen.commands.watching.outbox import Outbox
+from rimscreen.commands.watching.outbox import FileOutbox
 from rimscreen.intake.patterns import Pattern
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.studies import Round
@@ -25,7 +25,7 @@ class Watched:
     def __init__(self, tmp_path, since=None):
         self.folder, self.now = tmp_path / "camera", 0
         self.folder.mkdir(exist_ok=True)
-        self.outbox = Outbox(tmp_path / "outbox.sqlite")
+        self.outbox = FileOutbox(tmp_path / "outbox.sqlite")
         self.lookout = Lookout(self.folder, self.outbox, Pattern("{patient}_{eye}"), since)
 
     def write(self, name, data):
@@ -140,7 +140,7 @@ def test_the_command_outlives_an_outage_and_a_kill(clinic, admin, installation, 
 
     write("Quill_OD.jpg", fundus("R"))
     eventually(lambda: "Sent a file: accepted" in installation.log.read_text())
-    outbox = Outbox(*clinic.programme.settings.data.glob("watch-*.sqlite"))
+    outbox = FileOutbox(*clinic.programme.settings.data.glob("watch-*.sqlite"))
     eventually(lambda: not outbox.first_after(0))
     assert "Another `rimscreen watch`" in installation.run(*command, check=False).stderr
     assert admin.post("sources/1/test")["ok"]

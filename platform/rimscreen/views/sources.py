@@ -127,14 +127,14 @@ def try_source(db: Session, source_id: int, *, ready: bool) -> SourceTest:
     """We cannot call a sender. So this checks our own end, and says how its last call went."""
     source = get_source(db, source_id)
     if fault := _fault(db, source, ready):
-        return SourceTest(ok=False, message=fault)
+        return SourceTest(ok=False, message=f"{source.name}: {fault}")
     if source.heard_at is None:
         message = "Rimscreen is ready for it, but has not heard from it. Press Echo or Verify on the device."
     else:
         message = f"Rimscreen is ready for it, and last heard from it on {formats.moment(source.heard_at)}."
     if source.kind == "dicom" and all(one.loopback for one in _present_listeners(db)):
         message += " Only the server's own machine can reach the listener: see --dicom-host."
-    return SourceTest(ok=True, message=message)
+    return SourceTest(ok=True, message=f"{source.name}: {message}")
 
 
 def _fault(db: Session, source: Source, ready: bool) -> str | None:

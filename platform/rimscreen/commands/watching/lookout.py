@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from rimscreen.commands.watching import wholeness
-from rimscreen.commands.watching.outbox import Outbox, Outgoing, digest
+from rimscreen.commands.watching.outbox import FileOutbox, Outgoing, digest
 from rimscreen.intake.names import is_archive, is_manifest
 from rimscreen.intake.patterns import Pattern
 from rimscreen_models.dicom_tags import is_dicom
@@ -43,7 +43,9 @@ class Sighting:
 
 
 class Lookout:
-    def __init__(self, folder: Path, outbox: Outbox, pattern: Pattern | None, since: float | None) -> None:
+    def __init__(
+        self, folder: Path, outbox: FileOutbox, pattern: Pattern | None, since: float | None
+    ) -> None:
         self.folder, self.outbox, self.pattern, self.since = folder, outbox, pattern, since
         self.sightings: dict[str, Sighting] = {}
         self.other_kinds: set[str] = set()

@@ -32,7 +32,7 @@ def digest(data: str | bytes) -> str:
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
 
 
-class Outbox:
+class FileOutbox:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._transaction() as db:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from rimscreen.commands.client import Client
 from rimscreen.commands.sender import BYTES
 from rimscreen.commands.watching.lookout import Lookout
-from rimscreen.commands.watching.outbox import Outbox, Outgoing, digest
+from rimscreen.commands.watching.outbox import FileOutbox, Outgoing, digest
 from rimscreen.core.problems import Problem, Unavailable
 from rimscreen.core.settings import Settings
 from rimscreen.intake.patterns import Pattern
@@ -30,8 +30,10 @@ LONGEST_NAME = 100
 log = logging.getLogger(__name__)
 
 
-class Courier:
-    def __init__(self, client: Client, outbox: Outbox, source: dict[str, str | None], pattern: str | None):
+class Forwarder:
+    def __init__(
+        self, client: Client, outbox: FileOutbox, source: dict[str, str | None], pattern: str | None
+    ):
         self.client, self.outbox, self.source, self.pattern = client, outbox, source, pattern
         self.folder_is_readable = True
         self.next_beat = time.monotonic()
@@ -100,30 +102,30 @@ def watch(
     path = settings.in_data(f"watch-{digest(os.fsencode(os.path.normcase(folder)))[:16]}.sqlite")
     try:
         with FileLock(path.with_suffix(".lock"), timeout=0):
-            outbox = Outbox(path)
-            courier = Courier(client, outbox, {"name": name, "site": site}, pattern)
-            _check_welcome(courier)
-            threading.Thread(target=courier.run, daemon=True).start()
+            outbox = FileOutbox(path)
+            forwarder = Forwarder(client, outbox, {"name": name, "site": site}, pattern)
+            _check_welcome(forwarder)
+            threading.Thread(target=forwarder.run, daemon=True).start()
             log.info("Watching, as the source %s.", name)
             if not pattern:
                 log.info("With no --pattern, only a DICOM file tells whose it is.")
-            _keep_looking(Lookout(folder, outbox, reader, since.timestamp() if since else None), courier)
+            _keep_looking(Lookout(folder, outbox, reader, since.timestamp() if since else None), forwarder)
     except Timeout:
         raise Problem("Another `rimscreen watch` has that folder.") from None
     except (OSError, sqlite3.Error) as error:
         raise Problem(f"RIMSCREEN_DATA: cannot use {path}: {error}.") from error
 
 
-def _check_welcome(courier: Courier) -> None:
+def _check_welcome(forwarder: Forwarder) -> None:
     """A wrong token or site stops it while somebody is looking. An outage does not."""
     try:
-        courier.beat()
+        forwarder.beat()
     except Problem as problem:
         if problem.code not in (Unavailable.code, "switched_off", "failed"):
             raise
 
 
-def _keep_looking(lookout: Lookout, courier: Courier) -> None:
+def _keep_looking(lookout: Lookout, forwarder: Forwarder) -> None:
     trouble = None
     while True:
         began, last = time.monotonic(), trouble
@@ -133,5 +135,5 @@ def _keep_looking(lookout: Lookout, courier: Courier) -> None:
             trouble = f"Cannot keep a copy of a file in RIMSCREEN_DATA: {error}."
         if trouble != last:
             log.warning(trouble or "The folder is being watched again.")
-        courier.folder_is_readable = not trouble
+        forwarder.folder_is_readable = not trouble
         time.sleep(max(SECONDS_BETWEEN_LOOKS, min(time.monotonic() - began, 5)))
