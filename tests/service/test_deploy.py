@@ -108,7 +108,7 @@ def test_the_settings_that_compose_gives_are_valid(deploy, monkeypatch):
 
 
 @embedded
-def test_the_listener_runs_as_compose_starts_it(deploy, installation):
+def test_the_listener_runs_as_compose_starts_it(deploy, clinic, installation):
     service = services_in(deploy)["dicom"]
     assert service["profiles"] == ["dicom"]
     installation.environment |= {name: one for name, one in service["environment"].items() if "DICOM" in name}
