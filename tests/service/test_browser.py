@@ -13,7 +13,7 @@ DROP = """(files) => {
 def given_a_new_administrator(installation, page):
     installation.serve()
     page.goto(installation.first_run_link())
-    page.get_by_label("Name").fill("ann")
+    page.get_by_label("Name", exact=True).fill("ann")
     page.get_by_label("Password").fill("a long password")
     page.get_by_role("button", name="Create account").click()
     page.wait_for_url("**/upload")

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Study
+from tests.service.browsing import log_in
 from tests.service.clinic import embedded
 from tests.service.photographs import blank, dicom, fundus
 
@@ -79,15 +80,9 @@ def test_an_id_is_never_given_to_the_wrong_person(clinic, admin, uploader):
     admin.post("patients/1", identifier="070")  # while she is in the chair
     assert drop(north, there, "R", fundus("R"))["status"] == "accepted"
     assert (slots(north, there), len(clinic.rows(Patient))) == ([("R", "pending")], 1)
-    assert north.api("PATCH", f"visits/{there}/patient", json={"name": "Bob Ray"}).status_code == 409
-    moved = north.api("PATCH", f"visits/{there}/patient", json={"address": "2 Low St"}).json
+    assert north.api("POST", f"visits/{there}/patient", json={"name": "Bob Ray"}).status_code == 409
+    moved = north.api("POST", f"visits/{there}/patient", json={"address": "2 Low St"}).json
     assert (moved["patient"]["name"], moved["patient"]["address"]) == ("Ann Lee", "2 Low St")
-
-
-def visit_as(page, installation, person, path="/"):
-    cookie = {"name": "rimscreen", "value": person.browser.get_cookie("rimscreen").value}
-    page.context.add_cookies([cookie | {"url": installation.url}])
-    page.goto(installation.url + path)
 
 
 def choose(page, side, data):
@@ -106,7 +101,7 @@ def add_patient(page, identifier):
 def test_a_photograph_outlasts_a_lost_connection_and_a_change_of_patient(clinic, installation, page):
     person = clinic.user("uploader")
     installation.serve()
-    visit_as(page, installation, person)
+    log_in(page, installation, person, "/")
     add_patient(page, "11")
     page.route("**/slots/R", lambda route: route.abort())
     page.get_by_label("Pressure, mmHg").first.fill("52")

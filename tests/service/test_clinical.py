@@ -23,7 +23,7 @@ DAY = date(2024, 3, 1)
 
 
 def enter(person, study_id, status=200, **fields):
-    answer = person.api("PATCH", f"studies/{study_id}/clinical", json=fields)
+    answer = person.api("POST", f"studies/{study_id}/clinical", json=fields)
     assert answer.status_code == status, answer.json
     return answer.json
 

@@ -55,7 +55,7 @@ def get_visit(study_id: int) -> ChairVisit:
     return view_visit(current.programme(), current.user(), study_id)
 
 
-@blueprint.patch("/visits/<id:study_id>/patient")
+@blueprint.post("/visits/<id:study_id>/patient")
 @blueprint.input(ChairDetails, arg_name="details")
 @blueprint.output(ChairVisit)
 @requires(may_upload)

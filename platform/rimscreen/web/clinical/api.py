@@ -18,7 +18,7 @@ def get_clinical(study_id: int) -> ClinicalView:
     return view_clinical(current.programme(), current.user(), study_id)
 
 
-@blueprint.patch("/studies/<id:study_id>/clinical")
+@blueprint.post("/studies/<id:study_id>/clinical")
 @blueprint.input(ClinicalEntry, arg_name="entry")
 @blueprint.output(ClinicalView)
 @requires(may_enter_clinical)

@@ -3,11 +3,13 @@
 import { call } from "../api.js";
 import { Outbox } from "./outbox.js";
 import { SIDES, element, rescue } from "./parts.js";
+import { forgetFinished } from "./typing.js";
 import { Visit } from "./visit.js";
 
 const earlier = document.getElementById("earlier");
 const { api, pages } = earlier.dataset;
 const arrived = [];
+forgetFinished();
 
 const outbox = new Outbox(api, {
   changed() {

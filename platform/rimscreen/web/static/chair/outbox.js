@@ -57,6 +57,12 @@ export class Outbox {
     this.changed();
   }
 
+  retry(item) {
+    item.refused = null;
+    this.changed();
+    this.#send();
+  }
+
   waiting(visit) {
     return this.items.filter((one) => one.visit === visit && !one.refused);
   }
@@ -79,6 +85,7 @@ export class Outbox {
           if (error.code === "in_other_slot") await stored("delete", key).catch(() => {});
         } else {
           item.stalled = error.message;
+          this.items = [...this.items.filter((one) => one !== item), item]; // so that it holds up no other
           this.changed();
           await pause(MILLISECONDS_BETWEEN_TRIES);
         }

@@ -13,7 +13,7 @@ export function button(label, onclick, className = "") {
 // For a photograph that the server would not take, and of which this may be the only copy.
 export function rescue(outbox, item) {
   const save = Object.assign(element("a", "button", "Save the file"), { href: addressOf(item), download: item.file.name });
-  return [save, button("Discard", () => outbox.drop(item))];
+  return [button("Try again", () => outbox.retry(item)), save, button("Discard", () => outbox.drop(item))];
 }
 
 export const addressOf = (item) => (item.address ??= URL.createObjectURL(item.file));

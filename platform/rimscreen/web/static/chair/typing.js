@@ -13,12 +13,19 @@ export function keepTyping(visit) {
       if (field && shownAs(field) === was) field.value = value;
     }
     if (editsIn(form).length) form.closest("details")?.setAttribute("open", "");
-    form.addEventListener("input", () =>
-      sessionStorage.setItem(keyOf(form), JSON.stringify(editsIn(form).map((field) => [field.name, shownAs(field), field.value]))),
-    );
+    const keep = () =>
+      sessionStorage.setItem(keyOf(form), JSON.stringify(editsIn(form).map((field) => [field.name, shownAs(field), field.value])));
+    form.addEventListener("input", keep);
+    keep(); // which forgets what has been saved
   }
   return {
     hasUnsaved: (form) => editsIn(form).length > 0,
-    forget: (form, all) => (all ? forms : [form]).forEach((one) => sessionStorage.removeItem(keyOf(one))),
+    finishing: () => sessionStorage.setItem("finishing", JSON.stringify(forms.map(keyOf))),
   };
+}
+
+// Only once the server has said that the visit is finished.
+export function forgetFinished() {
+  if (document.querySelector(".flashed.good")) JSON.parse(sessionStorage.getItem("finishing"))?.forEach((key) => sessionStorage.removeItem(key));
+  sessionStorage.removeItem("finishing");
 }

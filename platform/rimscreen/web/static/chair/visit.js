@@ -236,6 +236,6 @@ export class Visit {
     if (stays) {
       event.preventDefault();
       this.draw();
-    } else this.typing.forget(form, next);
+    } else if (next) this.typing.finishing();
   }
 }
