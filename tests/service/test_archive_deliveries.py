@@ -18,6 +18,7 @@ from tests.service.delivering import DAY, amend, cited, deliver, faults_in, read
 from tests.service.grading import circle, eyes, grade, post, take
 from tests.service.orthanc import Orthanc
 from tests.service.photographs import dicom, fundus
+from tests.service.test_clinical import unphotographed
 
 CAMERA = {"StudyInstanceUID": "1.2.3.4", "SeriesInstanceUID": "1.2.3.4.5", "AccessionNumber": "A17"}
 
@@ -196,3 +197,8 @@ def test_an_archive_that_is_down_or_takes_only_some_objects_loses_no_report(clin
         assert "Glaucoma suspect" not in text_of(report)
         assert np.array_equal(copy.pixel_array, Image.open(io.BytesIO(fundus("R"))))
         assert (undelivered(senior), admin.get("destinations")["destinations"][0]["fault"]) == ([], None)
+
+        unphotographed(admin, "raised", right_pressure=30)
+        deliver(clinic)
+        (report,) = (one for one in ours(archive) if one.PatientID == "raised")
+        assert "Raised pressure: refer" in text_of(report)

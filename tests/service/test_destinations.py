@@ -10,6 +10,7 @@ import ssl
 import subprocess
 import threading
 from collections import Counter
+from contextlib import suppress
 from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -233,7 +234,8 @@ def test_killing_a_worker_and_the_archive_loses_and_doubles_nothing(
     count = int(os.environ.get("DELIVERED_STUDIES", 8))
 
     def delivered():
-        return sum(one.delivered_at is not None for one in clinic.rows(Delivery))
+        with clinic.database.read() as db:
+            return db.scalar(sa.select(sa.func.count(Delivery.delivered_at)))
 
     with Orthanc(tmp_path / "orthanc") as archive, socket.create_server(("127.0.0.1", 0)) as silent:
         installation.run("destination", "add", "Archive", archive.dicom_url)
@@ -247,9 +249,10 @@ def test_killing_a_worker_and_the_archive_loses_and_doubles_nothing(
             grade(senior, "refer", None)
 
         worker = installation.start("worker", "--jobs", 1)
-        eventually(lambda: delivered() and archive.call("GET", "statistics")["CountInstances"] % 3)
+        eventually(delivered)
         for pid in family(worker.pid):
-            os.kill(pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         clinic.set(DeliveryJob, leased_until=now())  # rather than wait for it
         installation.start("worker", "--jobs", 1)
         for share in range(1, count // 2, 10):  # each wait has its own patience

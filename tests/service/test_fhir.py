@@ -145,7 +145,7 @@ def test_a_moved_result_is_withdrawn_before_its_patient_can_be_erased(clinic, ad
     for number in (1, 2):
         admin.post(f"photographs/{number}/move", patient_id="RIGHT", visit_date=DAY)
     deliver(clinic)
-    assert set(undelivered(senior)) == {"To Record. It is paused."}
+    assert undelivered(senior) == ["To Record. It is paused."] * 2  # one for each study
     refusal = admin.api("POST", "patients/1/erase", json={"patient_id": "WRONG"})
     assert (refusal.status_code, "yet to reach Record" in refusal.json["message"]) == (409, True)
 

@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import zipfile
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ import requests
 
 from rimscreen.core.programme import Programme
 from rimscreen.core.settings import Settings
+from rimscreen.records import publishing
 from tests.service.clinic import Clinic, Person
 from tests.service.released import answers
 from tests.service.servers import PATIENCE, Installation, eventually
@@ -60,6 +62,7 @@ def opened(request, tmp_path_factory):
     manager.submit("/login", name="manager", password=RECORD["password_of_manager"])
     yield SimpleNamespace(
         source=source,
+        database=programme.database,
         installation=installation,
         verified=verified,
         people=people,
@@ -110,6 +113,19 @@ def test_outcomes_grades_and_figures_are_the_same(opened):
 @pytest.mark.parametrize("part", ["patients", "pictures", "receipts", "dismissed", "look_backs"])
 def test_the_records_are_the_same(opened, part):
     assert_same(THEN[part], opened.now[part])
+
+
+def test_old_results_can_be_read_over_fhir(opened):
+    publishing.sweep(opened.database)
+    reports = opened.manager.browser.get("/fhir/DiagnosticReport?_count=500").json["entry"]
+    decided = [
+        one["outcome"]
+        for one in opened.now["studies"].values()
+        if one["stage"] == "closed" and one["patient"]
+    ]
+    told = [one["resource"]["conclusionCode"][0]["coding"][0]["code"] for one in reports]
+    assert decided
+    assert Counter(told) >= Counter(decided)
 
 
 def test_nobody_is_merged(opened):

@@ -30,7 +30,6 @@ from rimscreen.records.tables.deliveries import (
 from rimscreen.records.tables.studies import Study
 
 LONGEST_URL = 2000
-NOT_DELIVERED = DeliveryJob.state.in_([*jobs.UNFINISHED, "failed"])
 
 
 class DestinationEntry(Entry):
@@ -148,7 +147,7 @@ def _record(db: Session, actor: Actor, kind: EventKind, one: ResultDestination, 
 
 
 def _waiting_for(destination: ResultDestination) -> jobs.Where:
-    return (DeliveryJob.destination_id == destination.id) & NOT_DELIVERED
+    return (DeliveryJob.destination_id == destination.id) & (DeliveryJob.state != "done")
 
 
 def _try_now(db: Session, destination: ResultDestination) -> None:

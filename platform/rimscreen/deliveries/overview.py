@@ -9,7 +9,13 @@ from sqlalchemy.orm import Session
 from rimscreen.core.programme import Programme
 from rimscreen.deliveries import destinations
 from rimscreen.deliveries.faults import Unreachable
-from rimscreen.records.tables.deliveries import Delivery, DeliveryJob, DestinationKind, ResultDestination
+from rimscreen.records.tables.deliveries import (
+    Delivery,
+    DeliveryJob,
+    DestinationKind,
+    ResultDestination,
+    is_outstanding,
+)
 
 
 class DestinationView(BaseModel):
@@ -44,11 +50,8 @@ def present_destinations(db: Session) -> DestinationList:
 
 
 def present(db: Session, one: ResultDestination) -> DestinationView:
-    studies = sa.func.count(DeliveryJob.study_id.distinct())
-    counts = sa.select(studies, studies.filter(DeliveryJob.reason.is_not(None)))
-    waiting, refused = db.execute(
-        counts.where(DeliveryJob.destination_id == one.id, destinations.NOT_DELIVERED)
-    ).one()
+    counts = sa.select(sa.func.count(DeliveryJob.id), sa.func.count(DeliveryJob.reason))
+    waiting, refused = db.execute(counts.where(DeliveryJob.destination_id == one.id, is_outstanding())).one()
     latest = sa.select(sa.func.max(Delivery.delivered_at)).where(Delivery.destination_id == one.id)
     plain = "id", "name", "kind", "url", "user_name", "token_url", "authority", "id_system", "paused", "fault"
     return DestinationView(

@@ -17,7 +17,7 @@ from rimscreen.records.examinations import is_raised
 from rimscreen.records.tables.analyses import Analysis, AnalysisJob
 from rimscreen.records.tables.changes import Mistake
 from rimscreen.records.tables.comparisons import Mismatch
-from rimscreen.records.tables.deliveries import DeliveryJob, ResultDestination
+from rimscreen.records.tables.deliveries import DeliveryJob, ResultDestination, is_outstanding
 from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
@@ -173,11 +173,13 @@ def quiet_sources(db: Session, user: User) -> Rows:
 def undelivered(db: Session, user: User) -> Rows:
     job, to = DeliveryJob, ResultDestination
     query = sa.select(job).join(to, to.id == job.destination_id).join(Study, Study.id == job.study_id)
-    query = query.where(job.state.in_(["waiting", "running", "failed"]), at_sites_of(user, Study.site_id))
-    query = query.where(to.removed_at.is_(None))
+    query = query.where(is_outstanding(), at_sites_of(user, Study.site_id))
+    other = aliased(job)
+    alike = other.study_id == job.study_id, other.destination_id == job.destination_id
+    since = sa.select(sa.func.min(other.created_at)).where(*alike, other.state != "done").scalar_subquery()
     why = sa.case((to.paused, "It is paused."), else_=sa.func.coalesce(to.fault, job.reason, "On its way."))
     detail = sa.literal("To ").concat(to.name).concat(". ").concat(why)
-    return _rows(query, job.id, Study.site_id, job.created_at, study_id=Study.id, detail=detail)
+    return _rows(query, job.id, Study.site_id, since, study_id=Study.id, detail=detail)
 
 
 def mistakes(db: Session, user: User) -> Rows:

@@ -4,7 +4,13 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.core.problems import Conflict
-from rimscreen.records.tables.deliveries import Delivery, DeliveryJob, Publication, ResultDestination
+from rimscreen.records.tables.deliveries import (
+    Delivery,
+    DeliveryJob,
+    Publication,
+    ResultDestination,
+    is_outstanding,
+)
 from rimscreen.records.tables.follow_up import Dismissal
 from rimscreen.settling.belongings import Belongings
 from rimscreen.settling.wiping import wipe
@@ -30,8 +36,8 @@ def _require_corrected(db: Session, theirs: sa.ColumnElement[bool]) -> None:
         .join(Publication, Publication.id == Delivery.publication_id)
         .join(DeliveryJob, DeliveryJob.study_id == Publication.study_id)
         .where(theirs, Publication.version > 1, Delivery.version < Publication.version)
-        .where(DeliveryJob.destination_id == ResultDestination.id, DeliveryJob.state != "done")
-        .where(DeliveryJob.id.not_in(dismissed), ResultDestination.removed_at.is_(None))
+        .where(DeliveryJob.destination_id == ResultDestination.id, is_outstanding())
+        .where(DeliveryJob.id.not_in(dismissed))
     )
     if name:
         raise Conflict(

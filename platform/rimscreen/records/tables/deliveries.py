@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 from sqlalchemy import ForeignKey, Index, UniqueConstraint
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, aliased, mapped_column, relationship
 
 from rimscreen.accounts.tables import Site
 from rimscreen.core.database import Table, now
-from rimscreen.core.jobs import Job, Where
+from rimscreen.core.jobs import UNFINISHED, Job, Where
 from rimscreen.records.tables.patients import Patient
 from rimscreen_models.dicom import Sex
 
@@ -120,6 +120,15 @@ Index(
     sqlite_where=_to_deliver,
     postgresql_where=_to_deliver,
 )
+
+
+def is_outstanding() -> Where:
+    """Of the jobs for one study and destination, the latest, unless it is done. It does the others' work."""
+    later = aliased(DeliveryJob)
+    alike = (later.study_id == DeliveryJob.study_id) & (later.destination_id == DeliveryJob.destination_id)
+    live = sa.select(ResultDestination.id).filter_by(removed_at=None).correlate(None)
+    undone = DeliveryJob.state.in_([*UNFINISHED, "failed"]) & DeliveryJob.destination_id.in_(live)
+    return undone & ~sa.exists().where(alike, later.id > DeliveryJob.id)
 
 
 def free_destinations() -> sa.Select[int]:
