@@ -128,6 +128,13 @@ def change_user(
     return user
 
 
+def make_trainee(db: Session, actor: Actor, user: User) -> None:
+    if not user.may_be_trainee:
+        raise Conflict("Only a grader who is no senior or admin can be a trainee.")
+    user.trainee, user.signed_off_at = True, None
+    record(db, actor, "trainee_added", user_id=user.id)
+
+
 def require_another_local_admin(db: Session, user: User) -> None:
     if list(local_admins(db)) == [user.id]:
         raise Conflict(

@@ -62,8 +62,13 @@ def may_grade(user: User) -> bool:
 
 
 def may_arbitrate(user: User) -> bool:
-    """And amend outcomes, and settle flags."""
-    return user.holds("senior", "admin")
+    """And amend outcomes, and settle flags. No new role lets a trainee do that before they are signed off."""
+    return user.holds("senior", "admin") and not user.trainee
+
+
+def may_read_again(user: User) -> bool:
+    """Give a second grade, which may be the last."""
+    return may_grade(user) and not user.trainee
 
 
 def may_oversee_queue(user: User) -> bool:

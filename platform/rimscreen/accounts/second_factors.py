@@ -124,6 +124,7 @@ def _spend_app_code(user: User, code: str) -> bool:
 
 
 def _spend_recovery_code(db: Session, user: User, code: str) -> bool:
+    code = code.translate(str.maketrans("018", "OIB"))  # they have no such digits, but letters like them
     spent = tokens.revoke(db, _recovery_codes(user), Token.digest == tokens.digest(code))
     if spent:
         record(db, user, "recovery_code_used")

@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
+from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from rimscreen.core.database import Table
@@ -36,6 +36,8 @@ class User(Table):
     password_hash: Mapped[str | None]
     active: Mapped[bool] = mapped_column(default=True)
     makes_tokens: Mapped[bool] = mapped_column(default=False)
+    trainee: Mapped[bool] = mapped_column(default=False, server_default=false())
+    signed_off_at: Mapped[datetime | None]
     totp_secret: Mapped[str | None]
     totp_step: Mapped[int | None]  # that of the last code used
     # Who they are at the provider. Such a user has no password.
@@ -46,6 +48,10 @@ class User(Table):
 
     def holds(self, *any_of: Role) -> bool:
         return any(role in self.roles for role in any_of)
+
+    @property
+    def may_be_trainee(self) -> bool:
+        return self.holds("grader") and not self.holds("senior", "admin")
 
     @property
     def shown_name(self) -> str:

@@ -119,6 +119,13 @@ EventKind = Literal[
     "review_skipped",
     "review_started",
     "review_viewed",
+    # training
+    "test_begun",
+    "test_cases_viewed",
+    "test_finished",
+    "test_set_changed",
+    "trainee_added",
+    "trainee_signed_off",
     # analysis
     "jobs_retried",
     "rescore_started",

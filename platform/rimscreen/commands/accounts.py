@@ -22,12 +22,15 @@ def add_user(
     ],
     site: Annotated[list[str] | None, typer.Option(help="Repeat for several.", show_default="main")] = None,
     full_name: Annotated[str, typer.Option(help="As it is to stand on reports.")] = "",
+    trainee: Annotated[bool, typer.Option("--trainee", help="Read each of their grades again.")] = False,
 ) -> None:
     """Add a user, and print the one-time link at which they set a password."""
     from rimscreen.accounts import actions
 
     with _transaction() as db:
-        actions.add_user(db, "command_line", name, role, site or None, full_name)
+        user = actions.add_user(db, "command_line", name, role, site or None, full_name)
+        if trainee:
+            actions.make_trainee(db, "command_line", user)
     link(name)
 
 

@@ -120,6 +120,7 @@ def _unstaffed_sites(db: Session, which: sa.ColumnElement[bool], barred_id: int 
         one
         for one in Staff(db).users
         if one.id != barred_id
+        and not one.trainee
         and (
             one.holds("grader", "senior")
             or db.scalar(sa.select(sa.exists().where(Grade.grader_id == one.id)))

@@ -15,7 +15,7 @@ from rimscreen.records.tables.grading import Grade, Grading, Review
 from rimscreen.records.tables.studies import Study
 
 STUDIES_A_TURN = 50  # on SQLite, a turn shuts out all other writers
-_ONE_GRADE_IS_ENOUGH = (Grading.stage == "secondary") & (Grading.protocol == "single")
+_ONE_GRADE_IS_ENOUGH = (Grading.stage == "secondary") & (Grading.protocol == "single") & ~Grading.supervised
 
 
 def close_by_model(db: Session, actor: Actor, study: Study, grading: Grading) -> None:

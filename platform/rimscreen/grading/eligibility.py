@@ -6,10 +6,16 @@ from functools import cached_property
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, aliased, joinedload
 
-from rimscreen.accounts.permissions import at_sites_of, may_administer, may_arbitrate, may_grade
+from rimscreen.accounts.permissions import (
+    at_sites_of,
+    may_administer,
+    may_arbitrate,
+    may_grade,
+    may_read_again,
+)
 from rimscreen.accounts.tables import Role, Site, User
 from rimscreen.core.lookups import finds
-from rimscreen.records.tables.grading import Grade, Grading, SeenGrades, SeenScore
+from rimscreen.records.tables.grading import Grade, Grading, SeenGrades, SeenScore, Stage
 from rimscreen.records.tables.studies import Placement, Study
 
 Condition = sa.ColumnElement[bool]
@@ -17,6 +23,10 @@ Condition = sa.ColumnElement[bool]
 
 def waiting() -> sa.Select[Grading]:
     return sa.select(Grading).join(Study).where(Grading.waits == sa.true(), Study.state == "ready")
+
+
+def may_give(user: User, stage: Stage) -> bool:
+    return {"primary": may_grade, "secondary": may_read_again, "arbitration": may_arbitrate}[stage](user)
 
 
 def saw_score(user: User, study_id: int | sa.SQLColumnExpression[int]) -> Condition:
@@ -49,7 +59,8 @@ class Staff:
                 single & disputed & Grading.barred_id.is_distinct_from(user.id)
             )
         else:
-            stage, fresh = ~disputed & (single | blind), _is_fresh(user)
+            theirs = ~disputed if may_read_again(user) else Grading.stage == "primary"
+            stage, fresh = theirs & (single | blind), _is_fresh(user)
         return at_sites_of(user, Study.site_id) & stage & fresh
 
     def nobody_may_take(self) -> Condition:
@@ -64,6 +75,7 @@ class Staff:
                 other
                 for other in self.users
                 if other.id != user.id
+                and may_read_again(other)
                 and (may_administer(other) or any(site.id == site_id for site in other.sites))
             ]
             grader, senior, admin = (

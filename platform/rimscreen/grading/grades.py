@@ -6,12 +6,12 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
-from rimscreen.accounts.permissions import may_arbitrate
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import Database, lock
 from rimscreen.core.problems import Conflict, Forbidden, NotFound
 from rimscreen.grading import closing, flags, leases, rules
 from rimscreen.grading.decisions import decide, in_force
+from rimscreen.grading.eligibility import may_give
 from rimscreen.grading.entries import Amendment, EyeEntry, GradeEntry, Impression, both_eyes, outcome_of
 from rimscreen.grading.evidence import Evidence, evidence_of
 from rimscreen.grading.queries import lock_study
@@ -78,8 +78,8 @@ def amend(db: Session, user: User, study_id: int, amendment: Amendment) -> Grade
 
 
 def _grade(db: Session, user: User, study: Study, review: Review, entry: GradeEntry) -> Grade:
-    if review.stage == "arbitration" and not may_arbitrate(user):
-        raise Forbidden("Only a senior may arbitrate.")
+    if not may_give(user, review.stage):
+        raise Forbidden("Only a senior may arbitrate, and a trainee gives only first grades.")
     grading, evidence = review.grading, evidence_of(db, study.id)
     leases.note_first_answer(db, user, review)
     grade = _new_grade(user, grading, evidence, entry.eyes, review.impression or {})
@@ -93,6 +93,7 @@ def _grade(db: Session, user: User, study: Study, review: Review, entry: GradeEn
     grading.urgent |= entry.urgent
     flags.raise_flag(db, user, grade)
     if review.stage == "primary":
+        grading.supervised = user.trainee
         grading.second_chance = _second_chance(db, grading, grade, evidence)
         grading.stage = rules.after_primary(grading.second_chance, grading.sampled)
     elif review.stage == "secondary":
@@ -132,6 +133,8 @@ def _new_grade(
 
 
 def _second_chance(db: Session, grading: Grading, primary: Grade, evidence: Evidence) -> float:
+    if grading.supervised:
+        return 1
     if grading.protocol == "single":
         return 0
     if grading.protocol == "silent":  # or the model would choose who is read twice

@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import Actor, record
-from rimscreen.accounts.permissions import at_sites_of, may_arbitrate, may_grade
+from rimscreen.accounts.permissions import at_sites_of, may_arbitrate
 from rimscreen.accounts.tables import User
 from rimscreen.audit.tables import EventKind
 from rimscreen.core.database import Database, lock, now
 from rimscreen.core.problems import Conflict, NotFound
 from rimscreen.grading import drafts
 from rimscreen.grading.concerns import AnyEntry, hand_over
-from rimscreen.grading.eligibility import Staff, saw_score, waiting
+from rimscreen.grading.eligibility import Staff, may_give, saw_score, waiting
 from rimscreen.grading.entries import DraftEntry
 from rimscreen.records.tables.grading import Draft, Grading, Review, SeenGrades, Stage
 from rimscreen.records.tables.studies import Study
@@ -43,7 +43,7 @@ def next_review(db: Session, user: User, after: int | None = None) -> Review | N
     )
     for review_id in db.scalars(held.order_by(Review.id)).all():
         study, review = lock_review(db, user, review_id)
-        if why_ended(study, review) is None and (review.stage != "arbitration" or may_arbitrate(user)):
+        if why_ended(study, review) is None and may_give(user, review.stage):
             review.grading.leased_until = now() + LEASE
             return review
         end(db, user, review, "released")
@@ -184,8 +184,7 @@ def release_barred(db: Session, actor: Actor, user: User) -> None:
     held = sa.select(Review, at_sites_of(user, Study.site_id)).join(Study)
     held = held.where(Review.grader_id == user.id, Review.ended_at.is_(None)).order_by(Study.id)
     for review, at_own_site in db.execute(held).all():
-        may = may_arbitrate if review.stage == "arbitration" else may_grade
-        if not (user.active and at_own_site and may(user)):
+        if not (user.active and at_own_site and may_give(user, review.stage)):
             end(db, actor, _locked(db, review)[1], "released")
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.tables import Site, User
@@ -10,8 +10,19 @@ from rimscreen.core.problems import NotFound
 from rimscreen.grading.eligibility import Staff, waiting
 from rimscreen.records.comparisons import earlier_than
 from rimscreen.records.studies import studies_of, visible_studies
+from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.grading import Flag, Grading
 from rimscreen.records.tables.studies import Study
+
+_later, _round = aliased(Decision), aliased(Grading)
+# On a `Study` joined to a `Decision`: that is its result, and it is not being graded again.
+IS_FINAL = (
+    (Study.state == "ready")
+    & ~sa.exists().where(_later.study_id == Study.id, _later.id > Decision.id)
+    & sa.exists().where(
+        _round.study_id == Study.id, _round.round_number == Study.round_number, _round.stage == "closed"
+    )
+)
 
 
 def lock_study(db: Session, user: User, study_id: int) -> Study:

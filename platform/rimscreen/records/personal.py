@@ -46,6 +46,7 @@ WIPED: dict[str, tuple[str, ...]] = {
 # Whole rows or values that go in another way.
 DELETED: dict[str, tuple[str, ...]] = {
     "alignments": ("overlay",),
+    "attempt_answers": ("eyes",),
     "column_answers": ("columns",),  # if a manifest had no headings, and their row was taken for them
     "deliveries": ("objects",),
     "disposals": ("sha256",),  # minutes after its object
@@ -55,6 +56,7 @@ DELETED: dict[str, tuple[str, ...]] = {
     "recall_notes": ("note",),
     "retracings": ("model", "outlines"),
     "submissions": ("answer",),
+    "test_cases": ("note",),
     "validation_cases": ("person",),
 }
 
@@ -107,6 +109,7 @@ KEPT: dict[str, tuple[str, ...]] = {
     "sources": ("name", "address", "heard_from"),
     "strangers": ("ae_title", "address", "called"),
     "submissions": ("key",),
+    "test_sets": ("name", "site_ids"),
     "tokens": ("digest",),
     "users": ("name", "full_name", "roles", "password_hash", "totp_secret", "issuer", "subject"),
     "workers": ("key", "host", "device", "model", "fault"),

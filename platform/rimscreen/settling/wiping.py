@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from rimscreen.core.database import Table, now
+from rimscreen.grading.case_sets import delete_cases
 from rimscreen.grading.rounds import end_waiting
 from rimscreen.records.personal import WIPED
 from rimscreen.records.tables.analyses import AnalysisJob, PictureJob
@@ -19,6 +20,7 @@ from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.models import ValidationCase
 from rimscreen.records.tables.routine import RecallNote
 from rimscreen.records.tables.studies import Photograph
+from rimscreen.records.tables.training import CaseEye, SetCase
 
 NO_NAME = "(erased)"  # for people to read; programs read the `erased` column
 
@@ -34,6 +36,7 @@ def wipe_photographs(db: Session, photographs: Sequence[Photograph]) -> None:
     db.execute(sa.delete(Alignment).where(Alignment.photograph_id.in_(ids) | Alignment.earlier_id.in_(ids)))
     db.execute(sa.delete(Retracing).where(Retracing.photograph_id.in_(ids)))
     wipe(db, Correction, Correction.photograph_id.in_(ids))
+    delete_cases(db, SetCase.eyes.any(CaseEye.photograph_id.in_(ids)))
     db.execute(sa.delete(ValidationCase).where(ValidationCase.photograph_id.in_(ids)))
     settled_at = sa.func.coalesce(Mistake.settled_at, sa.literal(now(), Mistake.settled_at.type))
     wipe(db, Mistake, Mistake.photograph_id.in_(ids), settled_at=settled_at)
@@ -50,6 +53,7 @@ def wipe_comparisons(db: Session, patient_ids: Collection[int]) -> None:
 def wipe_grading_notes(db: Session, study_ids: Collection[int]) -> None:
     wipe(db, Grade, Grade.study_id.in_(study_ids))
     wipe(db, Flag, Flag.study_id.in_(study_ids))
+    delete_cases(db, SetCase.study_id.in_(study_ids))
 
 
 def wipe_studies(db: Session, ids: Collection[int]) -> None:

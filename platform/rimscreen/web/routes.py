@@ -63,6 +63,8 @@ import rimscreen.web.sources.folder_api
 import rimscreen.web.sources.pages
 import rimscreen.web.studies.api
 import rimscreen.web.studies.pages
+import rimscreen.web.training.api
+import rimscreen.web.training.pages
 
 PAGES = [
     rimscreen.web.accounts.login_pages.blueprint,
@@ -97,6 +99,7 @@ PAGES = [
     rimscreen.web.sources.dicomweb_api.blueprint,
     rimscreen.web.sources.pages.blueprint,
     rimscreen.web.studies.pages.blueprint,
+    rimscreen.web.training.pages.blueprint,
 ]
 API = [
     rimscreen.web.accounts.api.blueprint,
@@ -130,4 +133,5 @@ API = [
     rimscreen.web.sources.api.blueprint,
     rimscreen.web.sources.folder_api.blueprint,
     rimscreen.web.studies.api.blueprint,
+    rimscreen.web.training.api.blueprint,
 ]

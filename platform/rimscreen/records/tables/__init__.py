@@ -17,6 +17,7 @@ from rimscreen.records.tables import (
     routine,
     sources,
     studies,
+    training,
 )
 
 __all__ = [
@@ -35,4 +36,5 @@ __all__ = [
     "routine",
     "sources",
     "studies",
+    "training",
 ]

@@ -66,6 +66,8 @@ class Grading(Table):
     closed_at: Mapped[datetime | None]
 
     doubtful: Mapped[bool]  # it gets a second reading whatever the primary says
+    # A trainee gave the primary, so it is read again even under single grading.
+    supervised: Mapped[bool] = mapped_column(default=False, server_default=false())
     sample_rate: Mapped[float]
     sampled: Mapped[bool]
     first_chance: Mapped[float]  # of being graded at all; under 1 only where triage could close it

@@ -75,6 +75,8 @@ def add_user() -> ResponseReturnValue:
             form.getlist("sites"),
             form.get("full_name", ""),
         )
+        if "trainee" in form:
+            actions.make_trainee(db, current.user(), user)
     return invite_user(user.id)
 
 

@@ -88,7 +88,7 @@ async function confirm() {
   const words = open.sides.map((side) => side.grade.replace("_", " "));
   finish(async () => {
     await open.submit();
-    document.getElementById("last").textContent = `Saved study ${open.study}: right ${words[0]}, left ${words[1]}`;
+    document.getElementById("last").textContent = `Saved ${open.name.toLowerCase()}: right ${words[0]}, left ${words[1]}`;
   });
 }
 
@@ -111,7 +111,7 @@ async function changeEyes(question, options) {
   const moves = new Map(options[key][1]);
   finish(async () => {
     const { lease, entries, blended } = await open.changeEyes(moves);
-    if (!lease) say(`Study ${open.study} will be graded afresh by others.`);
+    if (!lease) say(`${open.name} will be graded afresh by others.`);
     else if (blended) say(`The ${NAMES[blended]} eye now has the findings of all its photographs. Check its grade.`);
     return lease && { ...lease, entries };
   });

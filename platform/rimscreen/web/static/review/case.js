@@ -7,22 +7,25 @@ import { Side } from "./side.js";
 const TAB = unique();
 const [TYPING_PAUSE, DRAWING_PAUSE] = [250, 80]; // milliseconds; only the last of a run of changes is sent
 
-async function fetchForm(id) {
-  const html = await insist("GET", `/review/${id}/case`);
+async function fetchForm(path) {
+  const html = await insist("GET", path);
   return Object.assign(document.createElement("template"), { innerHTML: html }).content.querySelector("form");
 }
 
 export class Case {
+  static formPath = (review) => `/review/${review}/case`;
+
   // Ready to show: its first pictures are decoded. `rest` returns to the study after a question.
   static async load(lease, rest) {
-    const loaded = new Case(lease, document.adoptNode(await fetchForm(lease.id)), rest);
+    const loaded = new this(lease, document.adoptNode(await fetchForm(this.formPath(lease.id))), rest);
     await Promise.all(loaded.sides.map((side) => side.shot?.loaded));
     return loaded;
   }
 
   constructor(lease, form, rest) {
-    Object.assign(this, { form, rest, id: lease.id, study: lease.study_id, changes: 0, savedChanges: 0 });
+    Object.assign(this, { form, rest, id: lease.id, name: form.querySelector("h1").textContent, changes: 0, savedChanges: 0 });
     this.path = `/api/v1/reviews/${lease.id}`;
+    this.releasePath = `${this.path}/release`;
     this.sides = [...form.querySelectorAll(".side")].map((side) => new Side(side, (shot) => this.corrected(shot)));
     this.activate(this.sides.find((side) => side.shot) ?? this.sides[0]);
     for (const side of this.sides) {
@@ -159,7 +162,7 @@ export class Case {
   async refresh() {
     const saved = this.savedChanges;
     // A page's refusal has no code or sentence, so the API is asked why.
-    const fresh = await fetchForm(this.id).catch(() => this.renew());
+    const fresh = await fetchForm(this.constructor.formPath(this.id)).catch(() => this.renew());
     if (!fresh) return;
     for (const part of this.form.querySelectorAll("[data-part]")) {
       part.replaceWith(fresh.querySelector(`[data-part="${part.dataset.part}"]`) ?? part);

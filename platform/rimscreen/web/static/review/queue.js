@@ -8,6 +8,8 @@ const FEWEST_TO_LEASE_AHEAD = 5; // the last few are left for other graders
 const MINUTE = 60 * 1000;
 const byId = (id) => document.getElementById(id);
 
+// Where cases come from. `attempt.js` puts a test set here.
+export const source = { path: "/api/v1/reviews", Case, emptied: () => {} };
 export let current = null;
 let rest; // goes to the state that the study on the desk calls for
 let ahead = Promise.resolve(null);
@@ -16,9 +18,9 @@ let lastActive = Date.now();
 
 async function take(after) {
   for (;;) {
-    const lease = await insist("POST", `/api/v1/reviews/next${after ? `?after=${after}` : ""}`);
+    const lease = await insist("POST", `${source.path}/next${after ? `?after=${after}` : ""}`);
     try {
-      return lease && (await Case.load(lease, rest));
+      return lease && (await source.Case.load(lease, rest));
     } catch (error) {
       if (error.status !== 409) throw error; // 409: its photographs changed in the meantime
     }
@@ -26,10 +28,11 @@ async function take(after) {
 }
 
 async function count() {
-  const { waiting, flags } = await insist("GET", "/api/v1/reviews/workload");
+  const { waiting, flags } = await insist("GET", `${source.path}/workload`);
   byId("waiting").textContent = `${waiting.toLocaleString("en-GB")}${waiting >= 1000 ? "+" : ""} waiting`;
   if (byId("flags")) Object.assign(byId("flags"), { hidden: !flags, textContent: `${flags} for a senior` });
   byId("done").querySelector("h1").textContent = waiting ? "Studies are waiting" : "Nothing is waiting for you";
+  if (!waiting && !current) source.emptied();
   return waiting;
 }
 
@@ -52,7 +55,7 @@ function lookAhead() {
   ahead = (async () => {
     await shown.renew();
     const next = (await count()) >= FEWEST_TO_LEASE_AHEAD ? await take(shown.id) : null;
-    aheadPath = next?.path;
+    aheadPath = next?.releasePath;
     return next;
   })().catch(() => null);
 }
@@ -66,7 +69,7 @@ export async function finish(action) {
   try {
     lease = await action();
   } catch (error) {
-    say(ended ? `Study ${ended.study} was not graded. ${error.message}` : error.message);
+    say(ended ? `${ended.name} was not graded. ${error.message}` : error.message);
     if (ended && ![404, 409].includes(error.status)) {
       ended.leaving = false;
       return rest();
@@ -76,7 +79,7 @@ export async function finish(action) {
     const ready = await ahead;
     const usable = !lease && ready?.id !== ended?.id && ready;
     aheadPath = null;
-    show(lease ? await Case.load(lease, rest) : usable || (await take()));
+    show(lease ? await source.Case.load(lease, rest) : usable || (await take()));
   } catch (error) {
     say(error.message);
     show(null);
@@ -95,5 +98,5 @@ export function start(onRest) {
   // A lease is kept only while someone is at the desk. An empty desk watches for more.
   setInterval(() => current && !current.leaving && Date.now() - lastActive < 3 * MINUTE && current.renew(), 2 * MINUTE);
   setInterval(() => state === "empty" && !document.hidden && count(), MINUTE / 2);
-  addEventListener("pagehide", () => aheadPath && sendOnLeaving(`${aheadPath}/release`));
+  addEventListener("pagehide", () => aheadPath && sendOnLeaving(aheadPath));
 }
