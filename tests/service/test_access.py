@@ -41,6 +41,7 @@ READERS = {
     "/reports/export": {"manager"},
     "/studies/1/report.pdf": {"grader", "senior", "manager"},
     "/review": {"grader", "senior"},
+    "/training": {"grader", "senior"},
     "/failsafe": {"senior", "manager"},
     "/failsafe/referrals": {"senior", "manager"},
     "/failsafe/held": {"manager"},
