@@ -352,7 +352,7 @@ def test_a_damaged_file_of_the_backup_is_named(clinic, admin, place, folder):
         ("{", "backup.json is damaged"),
         (json.dumps(fields | {"snapshot": "../x"}), "backup.json is damaged"),
         (json.dumps(fields | {"rows": {"users": 1}}), "lacks the table"),
-        (json.dumps({"format": 2}), "newer version"),
+        (json.dumps({"format": 3}), "newer version"),
         (json.dumps(fields | {"revision": "9999"}), "newer version"),
     ]:
         (folder / "backup.json").write_text(text)

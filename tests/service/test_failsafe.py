@@ -20,8 +20,8 @@ DAY = date(2024, 3, 1)
 
 
 def listed(person):
-    """The ids on each list that has any."""
-    lists = [one for one in person.get("failsafe")["lists"] if one["count"]]
+    """The ids on each list that has any, but for the letters, of which every result is owed one."""
+    lists = [one for one in person.get("failsafe")["lists"] if one["count"] and one["name"] != "letters"]
     found = {
         one["name"]: [row["id"] for row in person.get(f"failsafe/{one['name']}")["rows"]] for one in lists
     }
