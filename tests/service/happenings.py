@@ -3,6 +3,7 @@
 import itertools
 import random
 from datetime import date, timedelta
+from typing import get_args
 
 import sqlalchemy as sa
 
@@ -14,10 +15,13 @@ from rimscreen.pathway.placing import refresh
 from rimscreen.records.register import patients_called, study_for
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.changes import Change
+from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag
 from rimscreen.records.tables.intake import Batch
+from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.routine import Circumstance, RecallNote
 from rimscreen.records.tables.studies import Photograph, Study
 from tests.service.grading import (
     SCORES,
@@ -38,6 +42,7 @@ VERDICTS = ["no_refer", "no_refer", "ungradable", "ungradable", "refer"]
 OFTEN = {"grade": 14, "photograph": 3, "follow_up": 4, "amend": 2, "move": 2.5, "undo": 1.5}
 OFTEN |= dict.fromkeys(["upload", "rescore", "merge", "settle", "look_back", "sweep"], 0.8)
 OFTEN |= dict.fromkeys(["hold_up", "absent_eye", "change_protocol", "erase"], 0.4)
+OFTEN |= {"post_letters": 4, "letter_step": 1, "recall_note": 2, "pressure": 2.5}
 
 
 class Happenings:
@@ -70,8 +75,8 @@ class Happenings:
         """As an admin, or as the manager of either site."""
         return self.call(path, self.pick(self.managers), **body)
 
-    def call(self, path, person=None, **body):
-        status = (person or self.admin).api("POST", path, json=body).status_code
+    def call(self, path, person=None, method="POST", **body):
+        status = (person or self.admin).api(method, path, json=body).status_code
         assert status in (200, 201, 204, 400, 404, 409), path
         return status < 300
 
@@ -121,6 +126,7 @@ class Happenings:
                         photograph_id=photograph["id"],
                         outlines=drawn,
                     )
+            entry["review_months"] = self.pick([None, None, None, 6])
             entry["urgent"] = self.random.random() < 0.15
             assert post(person, review, "grade", **entry).status_code == 200
 
@@ -134,7 +140,38 @@ class Happenings:
             ]
         )
         self.study_id = follow_up.study_id or 1
-        self.call(f"studies/{self.study_id}/{track}", step=step, reason="declined", day=str(now().date()))
+        said = {"step": step, "reason": self.pick(["declined", "no_show", "died"]), "day": str(now().date())}
+        if step == "attended":
+            said["right"] = self.pick(["glaucoma", "normal", None])
+        self.call(f"studies/{self.study_id}/{track}", **said)
+
+    def pressure(self):
+        """Entered at any time, even with no photograph, and sometimes put right."""
+        raised = self.random.random() < 0.6
+        self.study_id = (self.any(Study).id if raised else self.any(Examination, raised=True).study_id) or 1
+        path = f"studies/{self.study_id}/clinical"
+        self.call(path, method="PATCH", right_pressure=30 if raised else 16, confirmed=True)
+        if not raised:
+            self.call(f"{path}/withdrawal", reason="Mistyped")
+
+    def post_letters(self):
+        """Some mailings lie about for a while, and some are put back."""
+        self.manage("mailings", site=self.site())
+        if step := self.pick(["sent", "sent", "put_back", None]):
+            self.call(f"mailings/{self.any(Letter, state='printed').mailing_id or 1}", step=step)
+
+    def letter_step(self):
+        state, step = self.pick([("owed", "told"), ("sent", "again"), ("overtaken", "put_back")])
+        self.manage(f"letters/{self.any(Letter, state=state).id}", step=step)
+
+    def recall_note(self):
+        if self.pick([True, False]):
+            self.manage(
+                f"patients/{self.any(Patient).id}/recall", circumstance=self.pick(get_args(Circumstance))
+            )
+        else:
+            note = self.any(RecallNote, undone_at=None)
+            self.manage(f"patients/{note.patient_id or 1}/recall/{note.id}/undo")
 
     def amend(self):
         self.study_id = self.any(Study).id

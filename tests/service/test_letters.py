@@ -12,6 +12,7 @@ from rimscreen.core import zone
 from rimscreen.follow_up import look_backs
 from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.patients import Patient
+from rimscreen.reports.letters import writing
 from rimscreen.reports.letters.passages import KINDS, PASSAGES
 from tests.service.browsing import Form
 from tests.service.clinic import embedded
@@ -58,7 +59,10 @@ def amend(senior, study_id, right, **more):
     senior.post(f"studies/{study_id}/amendments", eyes=eyes(right), reason="Looked again", **more)
 
 
-def test_a_letter_waits_until_it_is_sent_is_kept_and_is_owed_again_when_amended(clinic, manager, senior):
+def test_a_letter_waits_until_it_is_sent_is_kept_and_is_owed_again_when_amended(
+    clinic, manager, senior, monkeypatch
+):
+    monkeypatch.setattr(writing, "SHEETS_AT_ONCE", 2)
     study_id = add_study(clinic, patient="A", visit_date=DAY)
     assert manager.api("GET", f"studies/{study_id}/letter.pdf").json["code"] == "no_outcome"
     grade(senior)

@@ -1,4 +1,4 @@
-"""Whatever happens, in whatever order: results stay, and everyone who waits is on a failsafe list."""
+"""Whatever happens, in whatever order: results stay, people are told them, and nobody is lost."""
 
 import os
 import random
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from rimscreen.follow_up import dismissals
 from rimscreen.follow_up.lists import LISTS
 from rimscreen.grading import rounds
+from rimscreen.records.examinations import is_raised
 from rimscreen.records.results import results_of
 from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.follow_up import FollowUp
@@ -17,6 +18,7 @@ from rimscreen.records.tables.grading import Grading
 from rimscreen.records.tables.studies import Study
 from rimscreen.tables import metadata
 from rimscreen.trail.verification import faults
+from tests.service.contacts import Contacts, check_everyone_is_due_or_out, check_letters
 from tests.service.happenings import Happenings
 
 STEPS = 150
@@ -29,6 +31,7 @@ LIST_OF = {
     ("recall", "booked"): {"booked"},
 }
 DECIDING_NOTHING = {"rescore", "look_back", "follow_up", "absent_eye", "erase"}
+DECIDING_NOTHING |= {"post_letters", "letter_step", "recall_note"}
 
 
 class Moment:
@@ -56,6 +59,8 @@ class Moment:
                 for result in self.results.values()
                 if result.decision
             }
+            self.raised = set(db.scalars(sa.select(Study.id).where(is_raised())))
+            self.contacts = Contacts(db)
             self.suspected = self._suspected()
 
     def _suspected(self):
@@ -86,6 +91,9 @@ def check_results(before, after, deed):
     for study in after.shown:
         assert study.outcome == after.results[study.id].outcome
         was = before.results.get(study.id)
+        for_pressure = was and was.decision and was.decision.reasons == ["pressure"]
+        if for_pressure and study.id not in after.raised and deed in ("pressure", "undo"):
+            continue  # it was put right
         if was and was.outcome and not study.outcome:  # only as a photograph leaves
             assert before.photographs[study.id] - after.photographs[study.id]
         if was and was.outcome == "refer" != study.outcome:
@@ -117,6 +125,13 @@ def check_nobody_left_a_list(before, after, deed, acted_on):
         )
         referred = any(after.results[home.id].referral for home in homes if home.id in after.results)
         assert came_back or referred, (deed, was.id)
+
+
+def check_a_raised_pressure_refers(moment):
+    """At once, or with the first outcome of the photographs that are being graded."""
+    for study_id in moment.raised:
+        outcome = moment.studies[study_id].outcome
+        assert outcome == "refer" or (outcome is None and moment.photographs[study_id]), study_id
 
 
 def check_referrals_follow_their_photographs(suspected, moment):
@@ -158,6 +173,9 @@ def test_no_result_changes_and_nobody_is_lost(clinic, seed, monkeypatch):
         check_results(before, after, deed)
         check_nobody_left_a_list(before, after, deed, happenings.study_id)
         check_everyone_who_waits_is_listed(after)
+        check_a_raised_pressure_refers(after)
+        check_letters(before, after)
+        check_everyone_is_due_or_out(after)
         if deed == "amend":
             suspected -= after.photographs.get(happenings.study_id, set())
         suspected |= after.suspected
@@ -165,5 +183,5 @@ def test_no_result_changes_and_nobody_is_lost(clinic, seed, monkeypatch):
         if happenings.erased:
             check_the_erased_are_nowhere(clinic, happenings.erased)
         before, met = after, met.union(*after.lists.values())
-    assert {"grading", "referrals", "recalls"} <= met
+    assert {"grading", "referrals", "recalls", "letters"} <= met
     assert list(faults(clinic.programme)) == []

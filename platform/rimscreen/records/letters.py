@@ -77,13 +77,15 @@ def gone_out(letters: Iterable[Letter]) -> list[Letter]:
 
 def hold_on(kind: sa.SQLColumnExpression[str]) -> sa.ColumnElement[str | None]:
     """Why a study's letter must wait, as one of `HOLDS`. Only a referral cannot be taken back by a grade."""
-    grading = sa.exists().where(Grading.study_id == Study.id, Grading.waits) | (Study.state == "analysing")
+    # Not EXISTS, for which SQLite would read every open round and flag again for each letter.
+    grading = Study.id.in_(sa.select(Grading.study_id).where(Grading.waits == sa.true()))
+    flagged = Study.id.in_(sa.select(Flag.study_id).where(Flag.settled_at.is_(None)))
     return sa.case(
         (routine.has_died(Study.patient_id), "died"),
         (kind.startswith("refer"), sa.null()),
-        (grading, "grading"),
+        (grading | (Study.state == "analysing"), "grading"),
         (Study.outcome.is_(None), sa.null()),
-        (sa.exists().where(Flag.study_id == Study.id, Flag.settled_at.is_(None)), "flag"),
+        (flagged, "flag"),
     )
 
 

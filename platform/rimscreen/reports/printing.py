@@ -4,8 +4,10 @@ The data goes in as JSON, and Typst prints a string as it is, so nobody's text i
 only the fonts in `fonts/`, and no layout imports a package, which it would download.
 """
 
+import io
 import json
 import re
+import threading
 import unicodedata
 from base64 import b64encode
 from dataclasses import asdict, dataclass
@@ -24,6 +26,8 @@ DIRECTING = re.compile("[\u202a-\u202e\u2066-\u2069]")
 # Typst keeps this many documents in memory, photographs and all. Only printing more makes it forget them.
 REMEMBERED = 10
 
+_pdfium = threading.Lock()  # it is not safe in two threads at once
+
 
 def print_pdf(layout: str, **data: Any) -> bytes:
     """The layout finds `data` under that name."""
@@ -37,6 +41,20 @@ def print_pdf(layout: str, **data: Any) -> bytes:
     for _ in range(REMEMBERED + 1):
         typst.compile(b"", font_paths=fonts)
     return pdf
+
+
+def joined(pdfs: list[bytes]) -> bytes:
+    """One after another, with the first one's title."""
+    if len(pdfs) == 1:
+        return pdfs[0]
+    from pypdfium2 import PdfDocument  # few processes ever need it
+
+    with _pdfium, PdfDocument(pdfs[0]) as whole:
+        for pdf in pdfs[1:]:
+            with PdfDocument(pdf) as part:
+                whole.import_pages(part)
+        whole.save(out := io.BytesIO())
+    return out.getvalue()
 
 
 @cache

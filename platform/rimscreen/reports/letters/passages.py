@@ -71,9 +71,9 @@ _TO_PATIENT: dict[LetterKind, str] = {
     "photograph of each eye. There are many reasons for that, such as a cataract or small pupils. An eye "
     "clinic can check your eyes in other ways.\n\n" + _APPOINTMENT,
     "withdrawn": "A correction to your screening result\n\nWe gave you a result for a visit on {visit_date}. "
-    "We have since found a mistake in our records: that result may not have been about your eyes. Please do "
-    "not rely on it. We are sorry.\n\nIf you were screened and have had no other result from us, or if you "
-    "have an appointment at an eye clinic because of that result, please contact us.",
+    "We have since found a mistake in our records: that result may be wrong, or may not have been about "
+    "your eyes. Please do not rely on it. We are sorry.\n\nIf you were screened and have had no other result "
+    "from us, or if you have an appointment at an eye clinic because of that result, please contact us.",
 }
 _SCREENED = "Your patient was screened for glaucoma on {visit_date}."
 _REFERRED = "We are referring them to the eye clinic. Please encourage them to attend."
@@ -93,7 +93,7 @@ _TO_DOCTOR: dict[LetterKind, str] = {
     "refer_ungradable": f"Glaucoma screening: referred, no gradable photographs\n\n{_SCREENED} We could not "
     f"get a gradable photograph of each eye, so they need to be examined in another way.\n\n{_REFERRED}",
     "withdrawn": "Glaucoma screening: result withdrawn\n\nWe gave a result for your patient's visit on "
-    "{visit_date}. Because of a mistake in our records, it may not have been about their eyes. Please mark "
+    "{visit_date}. Because of a mistake in our records, it may be wrong or someone else's. Please mark "
     "it as withdrawn in their record. We have written to them too.",
 }
 PASSAGES: dict[str, Passage] = {

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
 from typing import Any, Literal, TypedDict, cast, get_args
 
 import sqlalchemy as sa
@@ -23,10 +24,11 @@ from rimscreen.reports.letters import languages, letterhead, wording
 from rimscreen.reports.letters.languages import ENGLISH
 from rimscreen.reports.letters.passages import filled
 from rimscreen.reports.letters.wording import NewWording, Texts
-from rimscreen.reports.printing import print_pdf, typed
+from rimscreen.reports.printing import joined, print_pdf, typed
 from rimscreen_models.results import Eye
 
 Reader = Literal["patient", "doctor"]
+SHEETS_AT_ONCE = 100  # Typst needs most of a megabyte for each
 UNKNOWN = "—"
 
 
@@ -159,6 +161,7 @@ def _isolated(words: str) -> str:
     return f"\N{LEFT-TO-RIGHT ISOLATE}{typed(words)}\N{POP DIRECTIONAL ISOLATE}"
 
 
+@lru_cache(100)
 def _is_right_to_left(text: str) -> bool:
     directions = [unicodedata.bidirectional(one) for one in text]
     return directions.count("R") + directions.count("AL") > directions.count("L")
@@ -168,7 +171,10 @@ def letters_pdf(db: Session, title: str, sheets: Sequence[Sheet], stamp: str = "
     """`stamp` stands on every page of what is not to be posted."""
     numbers = {sheet["letterhead"] for sheet in sheets}
     heads = {str(one): letterhead.for_layout(letterhead.numbered(db, one)) for one in numbers}
-    return print_pdf("letter", title=title, letterheads=heads, sheets=sheets, stamp=stamp)
+    parts = (sheets[start : start + SHEETS_AT_ONCE] for start in range(0, len(sheets), SHEETS_AT_ONCE))
+    return joined(
+        [print_pdf("letter", title=title, letterheads=heads, sheets=some, stamp=stamp) for some in parts]
+    )
 
 
 def sheets_in(content: dict[str, Any] | None) -> list[Sheet]:
