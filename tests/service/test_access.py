@@ -104,9 +104,9 @@ def test_a_bad_token_is_refused_even_with_a_login(admin):
 
 
 def test_no_change_is_taken_from_a_browser_without_its_csrf_token(clinic, admin, study):
-    changes = [path for method, path in private_routes(clinic) if method != "GET"]
-    for path in [*changes, "/login"]:
-        answer = admin.browser.post(path, json={})
+    changes = [(method, path) for method, path in private_routes(clinic) if method != "GET"]
+    for method, path in [*changes, ("POST", "/login")]:
+        answer = admin.browser.open(path, method=method, json={})
         assert (answer.status_code, "out of date" in answer.text) == (400, True), path
 
 
