@@ -173,6 +173,23 @@ def test_someone_elses_visit_is_listed_until_it_is_moved_or_dismissed(clinic, ad
 
 
 @embedded
+def test_swapped_eyes_are_doubted_until_a_grader_swaps_them_back(clinic, admin, manager, senior):
+    admin.upload({"a_OD.jpg": fundus("R"), "a_OS.jpg": fundus("L")}, patient_id="A", visit_date=THEN)
+    clinic.analyse()
+    grade(senior)
+    admin.upload({"a_OD.jpg": fundus("L", 1), "a_OS.jpg": fundus("R", 1)}, patient_id="A", visit_date=NOW)
+    clinic.analyse()
+    for photograph_id in (1, 3):
+        set_cup(clinic, photograph_id, 0.5)
+    compare(clinic)
+    assert doubted(manager) == [2]
+    changes = [{"photograph_id": 3, "eye": "L"}, {"photograph_id": 4, "eye": "R"}]
+    assert post(senior, take(senior), "eyes", changes=changes).status_code < 300
+    compare(clinic)
+    assert (doubted(manager), [one["state"] for one in compared(manager, 2)]) == ([], ["aligned"] * 2)
+
+
+@embedded
 def test_a_poor_lost_or_discless_photograph_casts_no_doubt(clinic, admin, manager):
     visit(clinic, admin, "2021-03-01", blank())
     visit(clinic, admin, "2022-03-01", fundus("R", 1))
