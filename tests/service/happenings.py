@@ -75,8 +75,8 @@ class Happenings:
         """As an admin, or as the manager of either site."""
         return self.call(path, self.pick(self.managers), **body)
 
-    def call(self, path, person=None, method="POST", **body):
-        status = (person or self.admin).api(method, path, json=body).status_code
+    def call(self, path, person=None, **body):
+        status = (person or self.admin).api("POST", path, json=body).status_code
         assert status in (200, 201, 204, 400, 404, 409), path
         return status < 300
 
@@ -150,7 +150,7 @@ class Happenings:
         raised = self.random.random() < 0.6
         self.study_id = (self.any(Study).id if raised else self.any(Examination, raised=True).study_id) or 1
         path = f"studies/{self.study_id}/clinical"
-        self.call(path, method="PATCH", right_pressure=30 if raised else 16, confirmed=True)
+        self.call(path, right_pressure=30 if raised else 16, confirmed=True)
         if not raised:
             self.call(f"{path}/withdrawal", reason="Mistyped")
 

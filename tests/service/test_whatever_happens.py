@@ -10,9 +10,12 @@ import sqlalchemy as sa
 from rimscreen.follow_up import dismissals
 from rimscreen.follow_up.lists import LISTS
 from rimscreen.grading import rounds
+from rimscreen.records import publishing
 from rimscreen.records.examinations import is_raised
+from rimscreen.records.published import Published
 from rimscreen.records.results import results_of
 from rimscreen.records.tables.decisions import Decision
+from rimscreen.records.tables.deliveries import Publication
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Grading
 from rimscreen.records.tables.studies import Study
@@ -155,6 +158,21 @@ def check_everyone_who_waits_is_listed(moment):
             assert result.follow_up or came_back, study.id
 
 
+def check_other_systems_are_told(clinic, moment):
+    """No change was missed, a study is published under one patient, and no referral is left out."""
+    before = {one.id: one.version for one in clinic.rows(Publication)}
+    with clinic.database.write() as db:
+        publishing.publish(db, list(moment.studies))
+    publications = clinic.rows(Publication)
+    assert {one.id: one.version for one in publications} == before
+    standing = [(one.study_id, one.patient_id) for one in publications if Published(**one.content).stands]
+    assert len(standing) == len(dict(standing))
+    assert all(moment.studies[study_id].patient_id == patient_id for study_id, patient_id in standing)
+    for follow_up in moment.awaited():
+        if follow_up.track == "referral" and not follow_up.ended_at:
+            assert dict(standing).get(follow_up.study_id) == moment.studies[follow_up.study_id].patient_id
+
+
 def check_the_erased_are_nowhere(clinic, erased):
     with clinic.database.read() as db:
         everything = str([db.execute(sa.select(table)).all() for table in metadata.sorted_tables]).lower()
@@ -175,6 +193,7 @@ def test_no_result_changes_and_nobody_is_lost(clinic, seed, monkeypatch):
         check_everyone_who_waits_is_listed(after)
         check_a_raised_pressure_refers(after)
         check_letters(before, after)
+        check_other_systems_are_told(clinic, after)
         check_everyone_is_due_or_out(after)
         if deed == "amend":
             suspected -= after.photographs.get(happenings.study_id, set())
