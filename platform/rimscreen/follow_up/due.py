@@ -42,11 +42,13 @@ def is_latest_visit() -> sa.ColumnElement[bool]:
     return Study.patient_id.is_not(None) & _is_visit(Study) & ~superseded
 
 
-def _under_way(*which: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+def _under_way(*which: sa.ColumnElement[bool], patient_id: int | None = None) -> sa.ColumnElement[bool]:
     """The patient is on a failsafe list of referrals or recalls, from any visit."""
     visit = aliased(Study)
     waiting = sa.select(visit.patient_id).join(FollowUp, FollowUp.study_id == visit.id)
     waiting = waiting.where(FollowUp.state.in_(["open", "booked", "sent"]), visit.patient_id.is_not(None))
+    if patient_id:  # or everyone's would be read
+        waiting = waiting.where(visit.patient_id == patient_id)
     return Study.patient_id.in_(waiting.where(*which))
 
 
@@ -84,14 +86,14 @@ def is_due() -> sa.ColumnElement[bool]:
     return Study.due_on.is_not(None) & is_latest_visit() & ~_under_way() & Study.id.not_in(left_out)
 
 
-def standing() -> sa.ColumnElement[Standing]:
-    """Of the patient whose latest visit a study is."""
+def standing(patient_id: int) -> sa.ColumnElement[Standing]:
+    """To select with the patient's latest visit."""
     out = _left_out().subquery()
     why = sa.select(out.c.circumstance).where(out.c.id == Study.id).order_by(out.c.day.desc()).limit(1)
     return sa.case(
         (routine.has_died(Study.patient_id), "died"),
-        (_under_way(FollowUp.track == "referral"), "referred"),
-        (_under_way(), "recalled"),
+        (_under_way(FollowUp.track == "referral", patient_id=patient_id), "referred"),
+        (_under_way(patient_id=patient_id), "recalled"),
         (Study.outcome.is_(None), "being_screened"),
         else_=sa.func.coalesce(why.correlate(Study).scalar_subquery(), "due"),
     )

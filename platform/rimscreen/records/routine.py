@@ -74,10 +74,12 @@ def notes_in_force(name: str, *which: sa.ColumnElement[bool]) -> sa.CTE:
     """Each once for every record of its patient, merged or kept, as `patient_id`."""
     said = (RecallNote.id, RecallNote.circumstance, RecallNote.day, RecallNote.until)
     own = sa.select(*said, RecallNote.patient_id).where(RecallNote.undone_at.is_(None), *which)
-    notes, one, other = own.cte(name, recursive=True), aliased(Patient), aliased(Patient)
-    merged = (other.id == one.merged_into_id) | (other.merged_into_id == one.id)
-    onward = sa.select(notes.c.id, notes.c.circumstance, notes.c.day, notes.c.until, other.id)
-    return notes.union(onward.join_from(notes, one, one.id == notes.c.patient_id).join(other, merged))
+    notes, merged = own.cte(name, recursive=True), aliased(Patient)
+    is_theirs = merged.id == notes.c.patient_id
+    touches = (is_theirs & merged.merged_into_id.is_not(None)) | (merged.merged_into_id == notes.c.patient_id)
+    other_id = sa.case((is_theirs, merged.merged_into_id), else_=merged.id)
+    onward = sa.select(notes.c.id, notes.c.circumstance, notes.c.day, notes.c.until, other_id)
+    return notes.union(onward.join_from(notes, merged, touches))
 
 
 DEATHS = notes_in_force("deaths", RecallNote.circumstance == "died")

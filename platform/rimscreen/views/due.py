@@ -26,6 +26,7 @@ from rimscreen.settling import queries
 from rimscreen.views.shown import note_view, showing
 
 AHEAD = timedelta(days=60)
+ROWS_AT_ONCE = 1000
 
 Why = Literal["routine", "early_review", "after_eye_clinic", "after_referral", "after_ungradable"]
 WHYS: dict[Why, str] = {
@@ -107,18 +108,18 @@ def view_due(programme: Programme, user: User, window: DueWindow) -> DueList:
         late = sa.func.count().filter(Study.due_on < zone.today())
         counts = sa.select(sa.func.count(Study.id), late).where(_listed(db, user, window))
         count, overdue = db.execute(counts).one()
-        rows, following = _page(db, user, window, "due_listed")
+        rows, following = _page(db, user, window)
         return DueList(by=_horizon(window), count=count, overdue=overdue, rows=rows, next=following)
 
 
 def export_due(programme: Programme, user: User, asked: DueFilter) -> Iterator[list[DueRow]]:
-    window = DueWindow(site=asked.site, by=_horizon(asked), limit=1000)
-    while True:
+    """Those who were on the list when it began, a page at a time."""
+    with programme.database.read() as db:
+        ids = db.scalars(_in_order(db, user, asked)).all()
+    for start in range(0, len(ids), ROWS_AT_ONCE):
         with showing(programme, user) as db:
-            rows, window.after = _page(db, user, window, "due_exported")
+            rows = _present_rows(db, ids[start : start + ROWS_AT_ONCE], "due_exported")
         yield rows
-        if window.after is None:
-            return
 
 
 def view_recall(programme: Programme, user: User, number: int) -> RecallView:
@@ -131,7 +132,9 @@ def view_recall(programme: Programme, user: User, number: int) -> RecallView:
 def present_recall(db: Session, patient: Patient) -> RecallView:
     notes = [present_note(one) for one in recall_notes.notes_of(db, patient)]
     view = RecallView(standing=None, due_on=None, why=None, notes=notes)
-    latest = sa.select(Study, due.standing()).where(Study.patient_id == patient.id, due.is_latest_visit())
+    latest = sa.select(Study, due.standing(patient.id)).where(
+        Study.patient_id == patient.id, due.is_latest_visit()
+    )
     if found := db.execute(latest.order_by(Study.id.desc())).first():
         study, view.standing = found
         if view.standing == "due":
@@ -155,21 +158,28 @@ def _listed(db: Session, user: User, asked: DueFilter) -> sa.ColumnElement[bool]
     return (Study.due_on <= _horizon(asked)) & at & due.is_due()
 
 
-def _page(db: Session, user: User, window: DueWindow, kind: EventKind) -> tuple[list[DueRow], str | None]:
-    query = sa.select(Study).where(_listed(db, user, window)).order_by(Study.due_on, Study.id)
+def _in_order(db: Session, user: User, asked: DueFilter) -> sa.Select[int, date | None]:
+    return sa.select(Study.id, Study.due_on).where(_listed(db, user, asked)).order_by(Study.due_on, Study.id)
+
+
+def _page(db: Session, user: User, window: DueWindow) -> tuple[list[DueRow], str | None]:
+    query = _in_order(db, user, window)
     if window.after:
-        day, last_id = map(int, window.after.split("-"))
-        query = query.where(sa.tuple_(Study.due_on, Study.id) > (date.fromordinal(day), last_id))
-    query = query.options(joinedload(Study.patient), joinedload(Study.site)).limit(window.limit + 1)
-    found = db.scalars(query).all()
-    rows = _present_rows(db, found[: window.limit])
-    if rows:
-        note_view(db, kind, None, study_ids=[row.study_id for row in rows])
-    more = len(found) > len(rows)
-    return rows, f"{rows[-1].due_on.toordinal()}-{rows[-1].study_id}" if more else None
+        ordinal, last_id = map(int, window.after.split("-"))
+        query = query.where(sa.tuple_(Study.due_on, Study.id) > (date.fromordinal(ordinal), last_id))
+    found = db.execute(query.limit(window.limit + 1)).all()
+    page = found[: window.limit]
+    following = f"{page[-1].due_on.toordinal()}-{page[-1].id}" if len(found) > len(page) else None
+    return _present_rows(db, [one.id for one in page], "due_listed"), following
 
 
-def _present_rows(db: Session, studies: Sequence[Study]) -> list[DueRow]:
+def _present_rows(db: Session, ids: Sequence[int], kind: EventKind) -> list[DueRow]:
+    """But for any that has been erased, or has lost its result, since it was chosen."""
+    chosen = sa.select(Study).where(Study.id.in_(ids), Study.due_on.is_not(None), Study.state != "erased")
+    chosen = chosen.options(joinedload(Study.patient), joinedload(Study.site))
+    studies = db.scalars(chosen.order_by(Study.due_on, Study.id)).all()
+    if studies:
+        note_view(db, kind, None, study_ids=[study.id for study in studies])
     results, missed, today = results_of(db, studies), defaultdict(list), zone.today()
     theirs = _MISSED.c.patient_id.in_([study.patient_id for study in studies])
     for patient_id, day in db.execute(sa.select(_MISSED.c.patient_id, _MISSED.c.day).where(theirs)):
