@@ -64,7 +64,8 @@ def test_no_route_leaks_a_patient_a_masked_score_or_another_graders_grade(clinic
     for role in ("uploader", "grader", "senior", "manager"):
         assert walk(clinic, clinic.user(role, "north")) == {}, role
 
-    assert set(walk(clinic, clinic.user("uploader"))) <= {"patient"}
+    slots = ("slots/R", "slots/L")  # a file in one would take the study out of the queue
+    assert set(walk(clinic, clinic.user("uploader"), skipping=slots)) <= {"patient"}
 
     # Opening a flag is the one way to another's findings, and it ends a senior's blind review.
     flag_calls = ("flags/1/open", "flags/1/settle")

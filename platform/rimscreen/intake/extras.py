@@ -1,6 +1,7 @@
 """A manifest row's clinical data, and the patient's other details."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,8 +51,8 @@ _PRESSURES: tuple[Meaning, ...] = ("iop", "iop_right", "iop_left")
 SEVERAL_LINES: tuple[Meaning, ...] = ("address", "doctor_address", "note")
 _TEXTS: tuple[Meaning, ...] = (*SEVERAL_LINES, "language", "doctor")
 _COLUMNS = frozenset((*_CHOICES, *_PRESSURES, *_TEXTS, "acuity"))
-_PRESSURE = re.compile(r"(\d+(?:[.,]\d\d?)?)\s*(?:mm\s*hg)?", re.IGNORECASE)
-_MAY_BE_RAISED = re.compile(r"[1-9]|\bhi(gh)?\b|raised|elevated|over|#", re.IGNORECASE)
+_PRESSURE = re.compile(r"(\d+(?:\.\d+(?:e\+?0?\d)?|,\d\d?)?)\s*(?:mm\s*hg)?", re.IGNORECASE)
+_MAY_BE_RAISED = re.compile(r"[^\D0]|\bhi(gh)?\b|raised|elevated|over|#", re.IGNORECASE)
 
 
 class Extras(BaseModel):
@@ -100,6 +101,8 @@ def read_extras(record: Mapping[Meaning, str]) -> tuple[dict[str, Any] | None, s
             continue
         value: Any = None
         called = "acuity"
+        if column not in _TEXTS and not isinstance(text, DateCell):
+            text = unicodedata.normalize("NFKC", text)
         if column in _TEXTS:
             value = "\n".join(line.strip() for line in text.splitlines() if line.strip())
         elif column in _CHOICES:

@@ -52,7 +52,7 @@
     block(above: 3pt)[#bold[Next step.] #data.outcome.next]
   })
   if data.clinical.len() > 0 {
-    let entries = data.clinical.map(((name, value)) => [#text(quiet, name) #bold(value)])
+    let entries = data.clinical.map(((name, value)) => [#box(text(quiet, name))~#bold(value)])
     block(above: 8pt, text(9pt, entries.join(h(1.4em))))
   }
   block(above: 10pt, below: 7pt, grid(
