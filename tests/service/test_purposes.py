@@ -63,7 +63,7 @@ def test_an_archive_never_sends_a_screened_visit_back_or_takes_one_out_of_the_qu
 
 
 def test_a_validation_set_is_kept_apart_from_patients(clinic, admin, senior):
-    labels = b"file,patient,glaucoma\nR.jpg,7,1\nL.jpg,7,0\nblank.jpg,8,\nodd.jpg,9,perhaps\n"
+    labels = "file,patient,glaucoma\nR.jpg,7,\uff11\nL.jpg,7,N\nblank.jpg,8,\nodd.jpg,9,perhaps\n".encode()
     files = {"labels.csv": labels} | pair() | {"blank.jpg": blank(), "odd.jpg": fundus("L", 3)}
     batch = admin.upload(files, purpose="validation")
     clinic.analyse()
@@ -74,7 +74,7 @@ def test_a_validation_set_is_kept_apart_from_patients(clinic, admin, senior):
     assert receipt["R.jpg"]["photograph"]["assessment"]["risk"] > 0
     assert [(one.eye, one.glaucoma) for one in clinic.rows(ValidationCase)] == [("R", True), ("L", False)]
     assert (clinic.rows(Patient), clinic.rows(Study), listed(admin)) == ([], [], {})
-    assert "alidation" in admin.page(f"/batches/{batch}")
+    assert "/upload?purpose=validation" in admin.page(f"/batches/{batch}")
 
     admin.upload(pair(), **VISIT)  # the same bytes, for screening
     clinic.analyse()
@@ -96,3 +96,24 @@ def test_a_set_sent_again_is_put_right_and_erasure_takes_a_patients_copy(clinic,
     admin.post("patients/1/erase", patient_id="7")
     assert [one.erased for one in clinic.rows(Photograph)] == [True, False, True]
     assert len(clinic.rows(ValidationCase)) == 1
+
+
+@embedded
+def test_a_screening_file_that_was_held_is_graded_though_an_archive_has_it_too(clinic, admin, senior):
+    def held():
+        return admin.get("failsafe/held")["rows"]
+
+    admin.upload({"R.jpg": fundus("R", 1)}, purpose="history")  # of nobody, so the next is held
+    admin.upload({"R.jpg": fundus("R", 1)}, **VISIT)
+    admin.post(f"held/{held()[0]['id']}/accept", **VISIT)
+
+    undated = b"file,patient_id\nR.jpg,8\n"
+    admin.upload({"manifest.csv": undated, "R.jpg": fundus("R", 2)})
+    admin.upload({"R.jpg": fundus("R", 2)}, purpose="history", **VISIT | {"patient_id": "8"})
+    clinic.analyse()
+    assert held() == [] and grade(senior, left=None) and grade(senior, left=None)
+
+    admin.upload({"L.jpg": fundus("L", 1)}, purpose="history", **VISIT)  # held, since it was screened
+    admin.upload({"L.jpg": fundus("L", 1)}, **VISIT)
+    clinic.analyse()
+    assert held() == [] and senior.get(f"studies/{grade(senior)['study_id']}")["round"] == 2

@@ -35,7 +35,8 @@ def admit(
     known.digests.add(arrival.sha256)
     # Sent just so before: whatever a manager has made of it since then stands.
     for twin in earlier:
-        if twin.fingerprint == line.fingerprint and (twin.photograph or twin.status == "held"):
+        held_alike = twin.status == "held" and db.get_one(Batch, twin.batch_id).purpose == batch.purpose
+        if twin.fingerprint == line.fingerprint and (twin.photograph or held_alike):
             _duplicate(db, batch, line, twin.photograph)
             return
 
@@ -86,6 +87,13 @@ def add_photograph(db: Session, batch_id: int, arrival: Arrival, *, bulk: bool) 
     )
     db.add(photograph)
     return photograph
+
+
+def heed_purpose(db: Session, photograph: Photograph, batch_id: int) -> None:
+    """One that was ever sent for screening must be graded, though it came as history too."""
+    purposes = [db.get_one(Batch, one).purpose for one in (photograph.batch_id, batch_id)]
+    if purposes == ["history", "screening"]:
+        photograph.batch_id = batch_id
 
 
 def point_repeats_at(db: Session, held: Line) -> None:
@@ -172,12 +180,9 @@ def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | Non
             return
     # This batch finishes an upload that was cut off, so the study need not wait for that one to go idle.
     first = db.get_one(Batch, original.batch_id)
-    # Or it is for screening, and the photograph first came as history. Then it must be graded after all.
-    if (first.closed_at is None and first.purpose == batch.purpose) or (first.purpose, batch.purpose) == (
-        "history",
-        "screening",
-    ):
+    if first.closed_at is None and first.purpose == batch.purpose:
         original.batch_id = batch.id
+    heed_purpose(db, original, batch.id)
     if first.cancelled:
         analysis_jobs.resume(
             db, (AnalysisJob.photograph_id == original.id) & AnalysisJob.rescore_id.is_(None)
@@ -186,6 +191,7 @@ def _duplicate(db: Session, batch: Batch, line: Line, original: Photograph | Non
 
 def _supersede(db: Session, actor: Actor, held: Line, photograph: Photograph) -> None:
     db.flush()
+    heed_purpose(db, photograph, held.batch_id)
     held.status, held.photograph = "duplicate", photograph
     held.reason = "It was held, and was then sent again with its details put right."
     point_repeats_at(db, held)

@@ -1,6 +1,7 @@
 """Reading a manifest. A fault in one row holds that row's file; any other refuses the manifest."""
 
 import itertools
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -35,8 +36,8 @@ EYES: dict[str, Eye] = {
     **dict.fromkeys(("l", "le", "os", "left", "lefteye"), "L"),
 }
 DIAGNOSES = {
-    **dict.fromkeys(("1", "1.0", "1,0", "yes", "true", "glaucoma"), True),
-    **dict.fromkeys(("0", "0.0", "0,0", "no", "false", "normal"), False),
+    **dict.fromkeys(("1", "1.0", "1,0", "y", "yes", "true", "glaucoma"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "n", "no", "false", "normal"), False),
 }
 _DATES: dict[Meaning, str] = {"date": "date", "birth_date": "birth date"}
 
@@ -178,7 +179,7 @@ class _Reader:
         eye = eye_named(record.get("eye", ""))
         if "eye" in record and eye is None:
             faults.append(f"the eye {record['eye']} is neither right (R, OD) nor left (L, OS).")
-        diagnosis = DIAGNOSES.get(record.get("diagnosis", "").casefold())
+        diagnosis = DIAGNOSES.get(unicodedata.normalize("NFKC", record.get("diagnosis", "")).casefold())
         if "diagnosis" in record and diagnosis is None:
             faults.append(f"the diagnosis {record['diagnosis']} is neither 1 (glaucoma) nor 0.")
         identifier = record.get("patient_id", "")

@@ -83,6 +83,8 @@ def _outcome(study: StudyView, grades: list[GradeView]) -> dict[str, str]:
     elif unheeded and any(grade.urgent for grade in _heeded(study, grades)):
         tone, headline = "bad", f"{headline}. Marked urgent"
     details = [] if study.final else ["Grading is not finished, so this report is provisional."]
+    if study.purpose == "history":
+        details = ["It is kept to compare later visits with."]
     if _is_unphotographed(study):
         details = ["No photograph was received."]
     if result := study.result:

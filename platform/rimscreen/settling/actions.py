@@ -59,6 +59,7 @@ def _accept(db: Session, user: User, line: Line, destination: Destination | None
     patient = _patient_at(mover, line.site_id, destination, said_of(destination, arrival))
     study = register.study_for(db, line.site_id, patient, destination.visit_date)
     photograph = original or intake.add_photograph(db, line.batch_id, arrival, bulk=False)
+    intake.heed_purpose(db, photograph, line.batch_id)
     db.flush()
     was_placed = placement_of(db, photograph.id)
     if was_placed is None:

@@ -25,4 +25,4 @@ def headline_of(study: StudyView) -> tuple[Tone, str]:
         return ("neutral", "No new referral") if study.referred_on else ("good", "No referral")
     if study.outcome:
         return ("warn", "Ungradable") if study.outcome == "ungradable" else REFERRED["glaucoma"]
-    return "neutral", "Awaiting grading"
+    return "neutral", "Earlier visit, not graded" if study.purpose == "history" else "Awaiting grading"
