@@ -8,6 +8,7 @@ from rimscreen.core.keys import model_key
 from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.models import ModelChoice, ShadowAnalysis
 from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph
 from rimscreen_models.bundle import Bundle
 from tests.service.browsing import Form
 from tests.service.clinic import embedded
@@ -147,13 +148,14 @@ def test_adapting_learns_nothing_from_a_patient_who_opted_out(clinic, admin, sen
         prove(clinic)
         return evidence(admin)["adaptations"][0]["fault"]
 
-    admin.upload({"set.csv": b"file,diagnosis\nR.jpg,1\n", "R.jpg": fundus("R")}, purpose="validation")
+    labels = b"file,diagnosis,patient_id\nR.jpg,1,\nother.jpg,0,7\n"  # a copy of theirs, and one by their id
+    admin.upload({"set.csv": labels, "R.jpg": fundus("R"), "other.jpg": fundus("L", 4)}, purpose="validation")
     admin.upload({"R.jpg": fundus("R"), "L.jpg": fundus("L")}, patient_id="7", visit_date="2024-03-01")
     clinic.analyse()
     grade(senior, right="refer")
     admin.post("studies/1/referral", step="sent", destination="Eye clinic")
     admin.post("studies/1/referral", step="attended", right="glaucoma", left="normal")
-    assert "2 patients with glaucoma and 1 without" in why_not()
+    assert "2 patients with glaucoma and 2 without" in why_not()
 
     clinic.set(Patient, research_opt_out=True)
     assert "0 patients with glaucoma and 0 without" in why_not()
@@ -194,3 +196,8 @@ def test_adapting_makes_a_candidate_for_that_camera_alone_or_says_why_not(clinic
     prove(clinic)
     found = evidence(admin, "Telling")["validation"]
     assert (found["eyes"], found["taught"]) == (0, 80)
+
+    add_cases(clinic, clinic_cases(1, telling=True), "Telling")  # one of them again, as another site's
+    with clinic.database.write() as db:
+        db.get_one(Photograph, 171).sha256 = db.get_one(Photograph, 1).sha256[:32] * 2
+    assert evidence(admin, "Telling")["validation"]["taught"] == 81

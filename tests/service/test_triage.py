@@ -73,6 +73,21 @@ def test_a_clearance_holds_only_for_its_limit_and_while_it_is_renewed(clinic, ad
 
 
 @embedded
+def test_triage_rests_on_no_deleted_set_and_no_trainee(clinic, admin, triage):
+    add_cases(clinic, cases_scored(high=60))
+    assert is_closed_by_model(clinic)
+    admin.api("DELETE", "validation-sets/1")
+    worrying, calm = add_study(clinic, right="high"), add_study(clinic)
+    assert clinic.rows(Grading, study_id=calm)[0].waits
+
+    trainee, grader = (clinic.user("grader", name=name) for name in ("trainee", "grader"))
+    admin.post(f"graders/{trainee.user.id}/trainee")
+    for person in (trainee, grader):
+        assert grade(person, right="refer")["study_id"] == worrying
+    assert "0 patients whom graders referred" in reason(admin)
+
+
+@embedded
 def test_triage_stops_for_a_camera_that_drifts(clinic, admin, triage):
     add_cases(clinic, cases_scored(high=60))
     assert is_closed_by_model(clinic)

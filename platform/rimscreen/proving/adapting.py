@@ -1,6 +1,6 @@
 """Adapting the version in force to one camera, from its diagnoses and the readings that are already kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -8,14 +8,19 @@ from sqlalchemy.orm import Session
 
 from rimscreen.accounts.events import record
 from rimscreen.accounts.queries import lock_settings
+from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
 from rimscreen.core.entry import Entry
 from rimscreen.core.programme import Programme
 from rimscreen.proving import bundles, references
+from rimscreen.proving.references import KnownEye
 from rimscreen.records.cameras import camera_called
 from rimscreen.records.models import choices, fitted_called
-from rimscreen.records.research import MAY_SERVE_RESEARCH
+from rimscreen.records.research import HAS_OPTED_OUT, MAY_SERVE_RESEARCH
+from rimscreen.records.tables.intake import Line, ManifestRow
 from rimscreen.records.tables.models import AdaptationJob, AdaptationRequest, ModelVersion
+from rimscreen.records.tables.patients import Patient
+from rimscreen.records.tables.studies import Photograph
 from rimscreen_models import adaptation
 from rimscreen_models.adaptation import Diagnosed
 from rimscreen_models.results import Reading
@@ -67,11 +72,12 @@ def carry_out(programme: Programme, request_id: int) -> Callable[[Session], None
         request = db.get_one(AdaptationRequest, request_id)
         fitted = fitted_called(db, request.model)
         assert fitted
-        from_sets = _diagnosed(db, request, references.known("validation"))
-        from_hospital = _diagnosed(db, request, references.known("hospital").where(MAY_SERVE_RESEARCH))
-    diagnosed = from_sets | from_hospital
+        from_sets = _teachers(db, request, references.known("validation").where(~_names_one_who_opted_out()))
+        from_hospital = _teachers(db, request, references.known("hospital").where(MAY_SERVE_RESEARCH))
+        diagnosed = _diagnosed(db, request.model, [*from_sets, *from_hospital])
+    marks = {mark for one in (*from_sets, *from_hospital) for mark in one.marks}
     try:
-        done = adaptation.adapt(fitted, list(diagnosed.values()))
+        done = adaptation.adapt(fitted, diagnosed)
     except ValueError as error:
         fault = str(error)
         return lambda db: fail(db, request_id, fault)
@@ -100,22 +106,32 @@ def carry_out(programme: Programme, request_id: int) -> Callable[[Session], None
                     fitted=done.fitted.model_dump(mode="json"),
                     state="ready",  # its files are its parent's
                     camera=request.camera,
-                    fitted_on=sorted({*inherited, *diagnosed}),
+                    fitted_on=sorted({*inherited, *marks}),
                 )
             )
 
     return commit
 
 
-def _diagnosed(db: Session, request: AdaptationRequest, rows: references.Known) -> dict[int, Diagnosed]:
+def _names_one_who_opted_out() -> sa.ColumnElement[bool]:
+    """A set's ids may be of another numbering, but leaving out a stranger does no harm."""
+    rows = sa.select(ManifestRow.id).join(Line, Line.id == ManifestRow.line_id)
+    named = rows.join(Patient, Patient.key == ManifestRow.patient_key).where(
+        Line.photograph_id == Photograph.id, Patient.site_id.in_(sites_sharing(ManifestRow.site_id))
+    )
+    return named.where(HAS_OPTED_OUT).correlate(Photograph).exists()
+
+
+def _teachers(db: Session, request: AdaptationRequest, rows: references.Known) -> list[KnownEye]:
     eyes = references.eyes_in(db, references.latest(rows, request.camera).limit(MOST_PHOTOGRAPHS))
-    eyes = references.unseen_by(db, [request.model], eyes)  # or its scores of them would flatter it
-    readings = references.of_each(db, request.model, eyes, "reading")
-    return {
-        photograph_id: Diagnosed(
-            one.patient, one.glaucoma, Reading.model_validate(*readings[photograph_id]), one.eye
-        )
-        for one in reversed(eyes)
+    return references.unseen_by(db, [request.model], eyes)[::-1]  # or its scores of them would flatter it
+
+
+def _diagnosed(db: Session, model: str, eyes: Sequence[KnownEye]) -> list[Diagnosed]:
+    readings = references.of_each(db, model, eyes, "reading")
+    return [
+        Diagnosed(one.patient, one.glaucoma, Reading.model_validate(*readings[photograph_id]), one.eye)
+        for one in eyes
         for photograph_id in one.photograph_ids
         if photograph_id in readings
-    }
+    ]

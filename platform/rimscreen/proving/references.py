@@ -24,6 +24,8 @@ Known = sa.Select[*tuple[Any, ...]]
 
 MOST_PHOTOGRAPHS = 10_000  # of one camera and reference: the latest
 IDS_A_QUERY = 5000
+# Enough of a digest to know a photograph again, though it is sent anew, and too little to prove whose it is.
+MARK = sa.func.substr(Photograph.sha256, 1, 10)
 
 
 @dataclass
@@ -33,6 +35,7 @@ class KnownEye:
     glaucoma: bool
     weight: float  # the eyes that it stands for
     photograph_ids: list[int] = field(default_factory=list)
+    marks: set[str] = field(default_factory=set)
 
 
 class Score(NamedTuple):
@@ -41,12 +44,12 @@ class Score(NamedTuple):
 
 
 def known(reference: ReferenceName) -> Known:
-    """A row for each photograph: its id, what makes one eye, and that eye's fields."""
+    """A row for each photograph: its id and mark, what makes one eye, and that eye's fields."""
     if reference == "validation":
         case = ValidationCase
-        columns = case.id, case.person, case.eye, case.glaucoma, sa.literal(1.0)
+        columns = MARK, case.id, case.person, case.eye, case.glaucoma, sa.literal(1.0)
         return sa.select(Photograph.id, *columns).join_from(Photograph, case).where(~_of_one_who_opted_out())
-    placed = sa.select(Photograph.id, Study.id, PATIENT, Placement.eye).join_from(
+    placed = sa.select(Photograph.id, MARK, Study.id, PATIENT, Placement.eye).join_from(
         Photograph, Placement, (Placement.photograph_id == Photograph.id) & Placement.replaced_at.is_(None)
     )
     decided = placed.join(Study, Study.id == Placement.study_id)
@@ -65,6 +68,7 @@ def known(reference: ReferenceName) -> Known:
         .join(Grade, (Grade.grading_id == Grading.id) & (Grade.stage == "primary"))
         .join(EyeGrade, (EyeGrade.grade_id == Grade.id) & (EyeGrade.eye == Placement.eye))
         .where(~Grade.assisted, answer.in_(["refer", "no_refer"]), Placement.created_at <= Grade.created_at)
+        .where(~Grading.supervised)  # a trainee's answer is no reference
         # With no sample, nothing stands for the eyes that triage closed.
         .where((Grading.protocol != "triage") | (Grading.sample_rate > 0), Grading.first_chance > 0)
         .add_columns(answer == "refer", 1 / Grading.first_chance)
@@ -85,17 +89,18 @@ def latest(rows: Known, camera: str) -> Known:
 
 def eyes_in(db: Session, rows: Known) -> list[KnownEye]:
     eyes: dict[tuple[int, Eye | None], KnownEye] = {}
-    for photograph_id, whole, patient, eye, glaucoma, weight in db.execute(rows):
+    for photograph_id, mark, whole, patient, eye, glaucoma, weight in db.execute(rows):
         one = eyes.setdefault((whole, eye), KnownEye(str(patient), eye, bool(glaucoma), weight))
         one.photograph_ids.append(photograph_id)
+        one.marks.add(mark)
     return list(eyes.values())
 
 
 def unseen_by(db: Session, models: Collection[str], eyes: Sequence[KnownEye]) -> list[KnownEye]:
     """An adapted version cannot be judged on the people who taught it."""
     lists = db.scalars(sa.select(ModelVersion.fitted_on).where(ModelVersion.name.in_(models)))
-    taught = {photograph_id for ids in lists for photograph_id in ids or ()}
-    teachers = {one.patient for one in eyes if not taught.isdisjoint(one.photograph_ids)}
+    taught = {mark for marks in lists for mark in marks or ()}
+    teachers = {one.patient for one in eyes if not taught.isdisjoint(one.marks)}
     return [one for one in eyes if one.patient not in teachers]
 
 

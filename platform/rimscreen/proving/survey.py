@@ -16,7 +16,7 @@ from rimscreen.records.cameras import CAMERA, cameras
 from rimscreen.records.models import choices, keep_version
 from rimscreen.records.tables.follow_up import Diagnosis
 from rimscreen.records.tables.grading import Protocol
-from rimscreen.records.tables.intake import Batch
+from rimscreen.records.tables.intake import NOT_SCREENING, Batch
 from rimscreen.records.tables.models import ModelVersion, SurveyJob, ValidationCase
 from rimscreen.records.tables.studies import Photograph
 
@@ -62,7 +62,8 @@ def take(programme: Programme) -> Callable[[Session], None]:
     installed, clearances = programme.bundle.version, []
     with programme.database.read() as db:
         rules, chosen = rules_in_force(db), choices(db)
-        lately = sa.select(CAMERA).where(Photograph.created_at > now() - IN_USE_FOR, ~Photograph.validation)
+        screened = Photograph.batch_id.not_in(NOT_SCREENING)
+        lately = sa.select(CAMERA).where(Photograph.created_at > now() - IN_USE_FOR, screened)
         if rules.name == "triage":
             in_use = set(db.scalars(lately.distinct()))
             judged = (

@@ -21,6 +21,8 @@ _OPTED_OUT = sa.select(_opted_out().c.id)
 
 # The condition on `Study` that every such query must have.
 MAY_SERVE_RESEARCH = Study.patient_id.is_(None) | Study.patient_id.not_in(_OPTED_OUT)
+# Of a record that was merged away, too.
+HAS_OPTED_OUT = Patient.id.in_(_OPTED_OUT) | Patient.merged_into_id.in_(_OPTED_OUT)
 
 
 def has_opted_out(db: Session, patient_id: int) -> bool:

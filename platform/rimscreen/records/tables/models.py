@@ -20,9 +20,9 @@ class ModelVersion(Table):
     state: Mapped[VersionState] = mapped_column(default="figures", server_default="figures")
     fault: Mapped[str | None]  # why it was refused
     in_shadow: Mapped[bool] = mapped_column(default=False, server_default=false())
-    # For one that was adapted here: the only camera that it may read, and the photographs that taught it.
+    # If it was adapted here: the only camera that it may read, and a mark of each photograph that taught it.
     camera: Mapped[str | None]
-    fitted_on: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
+    fitted_on: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
 
 
 class ModelChoice(Table):
