@@ -42,6 +42,11 @@ def test_one_download_has_everything_of_theirs_and_nothing_of_anyone_else(clinic
     admin.upload({"Stranger.dcm": strayed})
     clinic.analyse()
     manager.post("photographs/3/move", patient_id="007", visit_date=str(DAY + timedelta(days=400)))
+    unphotographed = admin.post(
+        "visits", patient_id="007", patient_number=1, visit_date=str(DAY + timedelta(days=200))
+    )["id"]
+    admin.post(f"studies/{unphotographed}/clinical", right_pressure=17)
+    admin.upload({"old.jpg": fundus("R", 3)}, purpose="history", patient_id="007", visit_date="2020-01-01")
     clinic.user("grader", name="=curious").get("studies/1")
     clinic.programme.objects.delete(original_key(clinic.rows(Photograph)[1].sha256))
 
@@ -51,7 +56,8 @@ def test_one_download_has_everything_of_theirs_and_nothing_of_anyone_else(clinic
     files = {name: archive.read(name) for name in archive.namelist()}
     record, index = json.loads(files["record.json"]), files["index.html"].decode()
     assert files["visits/2024-03-01-study-1/right-eye-1.jpg"] == right
-    first, second = record["visits"]
+    _, first, second = record["visits"]
+    assert "Right 17 mmHg" in index and "Not graded" in index
     assert (first["study"]["outcome"], first["follow_up"]["answer"]["diagnoses"]) == (
         "refer",
         {"R": "glaucoma"},
@@ -112,7 +118,10 @@ def test_corrected_outlines_leave_out_someone_who_opts_out_even_during_the_downl
 
 
 def test_retention_erases_only_those_who_were_listed_and_are_owed_nothing(clinic, admin, senior):
-    long_ago, names = now() - timedelta(days=20 * 365), ["gone", "attended", "unsent", "sent", "back", "due"]
+    long_ago, names = (
+        now() - timedelta(days=20 * 365),
+        ["gone", "attended", "unsent", "sent", "back", "due", "torn"],
+    )
     for name in names:
         add_study(clinic, patient=f"quill-{name}", visit_date=long_ago.date())
         grade(senior, "refer" if name in ("attended", "unsent", "sent") else "no_refer")
@@ -125,6 +134,7 @@ def test_retention_erases_only_those_who_were_listed_and_are_owed_nothing(clinic
     clinic.set(Study, due_on=long_ago.date())
     with clinic.database.write() as db:
         db.execute(sa.update(Study).filter_by(id=6).values(due_on=now().date()))
+    admin.upload({"empty.jpg": b""}, patient_id="quill-torn", visit_date=str(DAY))
 
     preview = admin.get("retention")
     assert [row["patient_id"] for row in preview["rows"]] == ["quill-gone", "quill-attended", "quill-back"]

@@ -26,9 +26,9 @@ from rimscreen.follow_up.diagnosing import attended, masked_from
 from rimscreen.pathway.pictures import find_picture
 from rimscreen.records import register, research
 from rimscreen.records.diagnoses import CONDITIONS
-from rimscreen.records.examinations import Clinical, clinical_of
 from rimscreen.records.studies import studies_of
 from rimscreen.records.tables.deliveries import Delivery, Publication, ResultDestination
+from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.intake import Line
 from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.patients import Patient, key_of
@@ -41,6 +41,7 @@ from rimscreen.settling.belongings import naming
 from rimscreen.trail.search import EventSearch
 from rimscreen.trail.viewing import export_events
 from rimscreen.views import failsafe_words, grading_words
+from rimscreen.views.clinical import ClinicalDay, clinical_lines, present_clinical
 from rimscreen.views.due import RecallView, present_recall
 from rimscreen.views.follow_ups import FollowUpView, present_follow_up
 from rimscreen.views.shown import note_view, showing
@@ -68,9 +69,17 @@ class OwnDetails(BaseModel, from_attributes=True):
     doctor_address: str | None
 
 
+class OwnExamination(BaseModel):
+    """A visit that has no photograph."""
+
+    site: str
+    visit_date: date | None
+    clinical: list[ClinicalDay]
+
+
 class OwnVisit(BaseModel):
     study: StudyView
-    clinical: Clinical
+    clinical: list[ClinicalDay]
     follow_up: FollowUpView
     letters: list[LetterView]
     files: list[str] = []
@@ -84,6 +93,7 @@ class OwnRecord(BaseModel):
     recall: RecallView
     results_sent_to: list[str] = Field(description="Archives and health records.")
     visits: list[OwnVisit] = []
+    examinations: list[OwnExamination] = []
     letters: list[str] = []
     remarks: list[str] = Field([], description="What is not in the ZIP, or not as it was sent.")
 
@@ -104,6 +114,7 @@ def copy_of(programme: Programme, user: User, number: int) -> Iterator[bytes]:
                 "failsafe": failsafe_words,
                 "conditions": CONDITIONS,
                 "eyes": EYES,
+                "clinical_lines": clinical_lines,
             }
             archive.writestr("index.html", _pages.get_template("copy.html").render(record=record, **words))
     except BaseException:
@@ -157,6 +168,7 @@ class Copier:
             recall=present_recall(db, self.patient),
             results_sent_to=sorted(db.scalars(told)),
             visits=visits,
+            examinations=self._examinations(ids),
             letters=self._letters(ids),
             remarks=self.remarks,
         )
@@ -171,7 +183,7 @@ class Copier:
             )
         visit = OwnVisit(
             study=view,
-            clinical=clinical_of(self.db, study.id),
+            clinical=present_clinical(self.db, study.id).days,
             follow_up=present_follow_up(self.db, self.user, view),
             letters=present_letters(self.db, view),
         )
@@ -182,6 +194,16 @@ class Copier:
             name = f"{folder}/{side}-eye-{placement.photograph_id}"
             visit.files += self._photograph(placement.photograph, name)
         return visit
+
+    def _examinations(self, patient_ids: list[int]) -> list[OwnExamination]:
+        examined = sa.exists().where(Examination.study_id == Study.id, Examination.replaced_at.is_(None))
+        visits = sa.select(Study).where(Study.patient_id.in_(patient_ids), Study.state == "empty", examined)
+        return [
+            OwnExamination(
+                site=one.site.name, visit_date=one.visit_date, clinical=present_clinical(self.db, one.id).days
+            )
+            for one in self.db.scalars(visits.order_by(Study.visit_date, Study.id)).all()
+        ]
 
     def _photograph(self, photograph: Photograph, name: str) -> Sequence[str]:
         line = self.db.scalar(sa.select(Line).filter_by(photograph_id=photograph.id).order_by(Line.id))

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session, aliased
 
 from rimscreen.accounts.events import record
+from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import Site, User
 from rimscreen.core import zone
 from rimscreen.core.entry import Entry
@@ -22,8 +23,11 @@ from rimscreen.core.problems import Conflict
 from rimscreen.core.programme import Programme
 from rimscreen.core.stale import Facts, require_unchanged
 from rimscreen.records.tables.decisions import Decision
-from rimscreen.records.tables.follow_up import FollowUp, FollowUpStep
+from rimscreen.records.tables.examinations import Examination
+from rimscreen.records.tables.follow_up import Diagnosis, FollowUp, FollowUpStep
 from rimscreen.records.tables.grading import Flag, Grading
+from rimscreen.records.tables.intake import Line, ManifestRow
+from rimscreen.records.tables.letters import Letter
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.retention import Expiry, RetentionPeriod
 from rimscreen.records.tables.routine import RecallNote
@@ -166,6 +170,14 @@ def _studies() -> sa.Select[int]:
     return sa.select(Study.id).where(Study.patient_id == Patient.id).correlate(Patient)
 
 
+def _naming(said: type[Line | ManifestRow]) -> sa.Select[int]:
+    """By their id, or that of a record which was merged into theirs."""
+    record = aliased(Patient)
+    named = sa.select(said.id).join(record, record.key == said.patient_key)
+    theirs = (record.id == Patient.id) | (record.merged_into_id == Patient.id)
+    return named.where(theirs, said.site_id.in_(sites_sharing(record.site_id))).correlate(Patient)
+
+
 def _past(before: date) -> sa.ColumnElement[bool]:
     """Nothing has happened since that day, nor was due to. An upload counts, whatever date it was given."""
     since, merged = zone.start_of(before), aliased(Patient)
@@ -176,6 +188,11 @@ def _past(before: date) -> sa.ColumnElement[bool]:
         _studies().join(Placement).join(Photograph).where(Photograph.created_at >= since),
         _studies().join(Decision).where(Decision.created_at >= since),
         _studies().join(FollowUp).join(FollowUpStep).where(FollowUpStep.created_at >= since),
+        _studies().join(FollowUp).join(Diagnosis).where(Diagnosis.created_at >= since),
+        _studies().join(Examination).where(Examination.created_at >= since),
+        _studies().join(Letter).where(Letter.sent_at >= since),
+        # They came back, though no photograph of it was accepted.
+        *(_naming(said).where(said.created_at >= since) for said in (Line, ManifestRow)),
         sa.select(RecallNote.id)
         .where(RecallNote.patient_id == Patient.id)
         .where((RecallNote.created_at >= since) | (RecallNote.until >= before)),
