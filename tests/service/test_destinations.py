@@ -119,14 +119,17 @@ def test_each_gets_only_its_sites_results_and_a_refused_one_holds_up_no_other(cl
         admin.post("destinations", name="North", url=f"{server.url}/north", sites=["north"])
         login = {"user_name": "me", "password": "pw", "token_url": f"{server.url}/token"}
         admin.post("destinations", name="Main", url=f"{server.url}/main", **login)
-        refusal = 422, {"issue": [{"diagnostics": "Unknown patient."}]}
+        refusal = (
+            422,
+            {"issue": [{"diagnostics": "Hm."}, {"severity": "error", "diagnostics": "Unknown patient."}]},
+        )
         answers = {"/token": (200, {"access_token": "lent"})}
         server.answer = lambda path, body: answers.get(path) or (refusal if '"ODD"' in body else DONE)
         for patient in ("ODD", "FINE"):
             decided(clinic, senior, patient)
         deliver(clinic)
         assert {call[:2] for call in server.calls} == {("/token", "Basic bWU6cHc="), ("/main", "Bearer lent")}
-        assert undelivered(manager) == ["To Main. The server refused it (HTTP 422). Unknown patient."]
+        assert undelivered(manager) == ["To Main. The server refused it (HTTP 422). Unknown patient. Hm."]
         assert undelivered(north) == []
 
         for answer, words in [

@@ -102,6 +102,10 @@ class FhirLink(requests.Session):
                 raise NotTaken(f"The server refused a part of it ({status[:40]}).")
         return [str(one.get("location")) for one in responses]
 
+    def birth_date_of(self, patient: str) -> str:
+        """Perhaps only a year or a month. It is empty if the server does not tell."""
+        return str(_content(self.ask("GET", f"{self.destination.url}/{patient}")).get("birthDate") or "")
+
 
 def try_server(destination: ResultDestination) -> str:
     with FhirLink(destination) as link:
@@ -137,8 +141,11 @@ def _listed(content: dict[str, Any], name: str) -> list[dict[str, Any]]:
 
 
 def _why(outcome: dict[str, Any]) -> str:
+    """Errors first, or a validator's many warnings would crowd them out."""
     said = []
-    for issue in _listed(outcome, "issue"):
+    for issue in sorted(
+        _listed(outcome, "issue"), key=lambda one: one.get("severity") not in ("fatal", "error")
+    ):
         details = issue.get("details")
         said += [issue.get("diagnostics"), details.get("text") if isinstance(details, dict) else None]
     return " ".join(map(str, filter(None, said)))[:LONGEST_REASON]

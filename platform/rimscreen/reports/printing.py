@@ -78,7 +78,6 @@ class Backdrop:
     jpeg: bytes
     corner: Point
     size: Point
-    turned: bool = False
 
 
 def drawn(drawing: Drawing, backdrop: Backdrop | None = None) -> dict[str, Any]:
@@ -101,7 +100,6 @@ def _backdrop(backdrop: Backdrop) -> str:
     (x, y), (width, height) = backdrop.corner, backdrop.size
     return (
         f'<rect width="100%" height="100%"/><image x="{x}" y="{y}" width="{width}" height="{height}" '
-        f'transform="rotate({180 * backdrop.turned} {x + width / 2} {y + height / 2})" '
         f'href="data:image/jpeg;base64,{b64encode(backdrop.jpeg).decode()}"/>'
     )
 

@@ -1,6 +1,10 @@
 """The pictures in a study's PDF."""
 
+import io
+from math import ceil, floor
 from typing import Any
+
+from PIL import Image
 
 from rimscreen.reports.printing import Backdrop, drawn
 from rimscreen.reports.shapes import (
@@ -21,10 +25,18 @@ from rimscreen_models.results import DIRECTIONS, Assessment, Outlines, Point, Ra
 
 DISC, CUP, THIN, RIM = "#4df0ff", "#1636d8", "#8f0d12", "#e39a5c"
 ACROSS, DOWN = 300, 270  # a photograph's frame
+MOST_PIXELS = 900, 810  # in that frame. Some health records take no attachment of over 1 MB in base64
 
 
 def whole(jpeg: bytes) -> dict[str, Any]:
-    return drawn(Drawing(ACROSS, DOWN), Backdrop(jpeg, (0, 0), (ACROSS, DOWN)))
+    backdrop = Backdrop(_to_print(Image.open(io.BytesIO(jpeg))), (0, 0), (ACROSS, DOWN))
+    return drawn(Drawing(ACROSS, DOWN), backdrop)
+
+
+def _to_print(picture: Image.Image) -> bytes:
+    picture.thumbnail(MOST_PIXELS, Image.Resampling.LANCZOS)
+    picture.save(file := io.BytesIO(), "JPEG", quality=88)
+    return file.getvalue()
 
 
 def close_up(
@@ -49,7 +61,12 @@ def close_up(
     for direction, name in QUADRANTS.items():
         x, y = at(square.at(direction, 1.47))
         shapes += [Dot(x, y, 7, INK), ChartText(x, y, name[0], "middle", WHITE, 9)]
-    backdrop = Backdrop(jpeg, at((0, 0)), (scale * size[0], scale * size[1]), turned)
+    picture = Image.open(io.BytesIO(jpeg)).rotate(180 * turned)
+    (x, y), pixel = at((0, 0)), scale * size[0] / picture.width  # in the frame's units
+    left, top = floor(-x / pixel), floor(-y / pixel)
+    part = picture.crop((left, top, ceil((ACROSS - x) / pixel), ceil((DOWN - y) / pixel)))
+    corner, extent = (x + left * pixel, y + top * pixel), (part.width * pixel, part.height * pixel)
+    backdrop = Backdrop(_to_print(part), corner, extent)
     return drawn(Drawing(ACROSS, DOWN, shapes), backdrop)
 
 
