@@ -202,3 +202,21 @@ def test_an_archive_that_is_down_or_takes_only_some_objects_loses_no_report(clin
         deliver(clinic)
         (report,) = (one for one in ours(archive) if one.PatientID == "raised")
         assert "Raised pressure: refer" in text_of(report)
+
+
+@embedded
+def test_two_registers_patients_with_one_id_are_not_filed_as_one(clinic, admin, senior, archive):
+    clinic.user("manager", "north")
+    both = {"name": "Archive", "url": archive.dicom_url, "sites": ["main", "north"]}
+    admin.api("PUT", "destinations/1", json=both)
+    for site in ("main", "north"):
+        unphotographed(clinic.user("uploader", site), "7", right_pressure=30)
+        deliver(clinic)
+    assert (len(ours(archive)), "could reach the wrong one" in undelivered(admin)[0]) == (1, True)
+
+    admin.post("patients/1", name="Ann Ng")  # a correction is not held up
+    deliver(clinic)
+    assert (len(ours(archive)), len(undelivered(admin))) == (2, 1)
+    admin.post("patients/2", identifier="N7")
+    deliver(clinic)
+    assert (sorted(one.PatientID for one in ours(archive)), undelivered(admin)) == (["7", "7", "N7"], [])

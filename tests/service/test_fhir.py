@@ -15,9 +15,10 @@ from rimscreen.records import publishing
 from rimscreen.records.tables.deliveries import Delivery, DeliveryJob, Publication, Unpublished
 from rimscreen.records.tables.examinations import Examination
 from rimscreen.records.tables.grading import SeenScore
-from tests.service.clinic import embedded
+from tests.service.clinic import Clinic, embedded
 from tests.service.delivering import DAY, HealthRecord, amend, deliver, undelivered
-from tests.service.grading import add_study, grade, set_rules, take
+from tests.service.grading import add_study, eyes, grade, post, set_rules, take
+from tests.service.test_backups import Place, visit
 
 VISIT = date.fromisoformat(DAY)
 
@@ -245,9 +246,89 @@ def test_a_result_is_masked_from_whoever_is_grading_it_again(clinic, admin, seni
     clinic.user("grader")
     admin.post("look-backs", grader="senior-main")
     sweeps.sweep(clinic.programme)
-    assert take(admin)
-    assert [one["resourceType"] for one in found(admin, "Observation")] == ["OperationOutcome"]
-    fhir(admin, f"Binary/{clinic.rows(Publication)[0].uuid}", 403)
+    review = take(admin)
+    for _ in ("before their impression", "and after it, which unmasks only the scores"):
+        assert [one["resourceType"] for one in found(admin, "Observation")] == ["OperationOutcome"]
+        fhir(admin, f"Binary/{clinic.rows(Publication)[0].uuid}", 403)
+        post(admin, review, "impression", eyes=eyes())
+    assert '"risk"' in admin.api("GET", "studies/1").text
+
+
+@embedded
+def test_a_report_with_two_real_photographs_is_small_enough(
+    clinic, admin, senior, record, system, shared_data
+):
+    files = {
+        name: (shared_data / "camera" / name).read_bytes() for name in ("odir-110_OD.jpg", "odir-118_OS.jpg")
+    }
+    admin.upload(files, patient_id="7", visit_date=DAY)
+    clinic.analyse()
+    grade(senior)
+    deliver(clinic)
+    assert undelivered(admin) == []
+    assert len(told(record, system, "7")[0]["presentedForm"][0]["data"]) < 600_000
+
+
+@embedded
+def test_a_mistyped_id_puts_nothing_in_a_strangers_record(clinic, admin, senior, record, system):
+    for identifier, born in [("12", "1990-05-06"), ("21", "1950")]:
+        own = {"identifier": [{"system": system, "value": identifier}], "birthDate": born}
+        record.call("POST", "Patient", json={"resourceType": "Patient"} | own)
+    add_study(clinic, patient="12", visit_date=VISIT)
+    admin.post("patients/1", birth_date="1950-01-02")
+    grade(senior, "refer")
+    deliver(clinic)
+    assert "another birth date" in undelivered(admin)[0]
+
+    admin.post("patients/1", identifier="21")
+    deliver(clinic)
+    assert [statuses(record, system, one) for one in ("12", "21")] == [[""] * 3, ["final", "final", "active"]]
+    admin.post("patients/1", birth_date="1951-01-02")
+    amend(senior, 1, "no_refer")
+    deliver(clinic)
+    assert statuses(record, system, "21") == ["amended", "amended", "revoked"]
+
+
+def test_a_restored_copy_sends_nothing_until_resumed_and_then_doubles_nothing(
+    clinic, admin, senior, record, system, settings, analyser, tmp_path
+):
+    visit(admin, "7")
+    clinic.analyse()
+    here, there = Place(settings, analyser), Place({"data": tmp_path / "restored"}, analyser)
+    here.run("backup", tmp_path / "backup")
+    grade(senior)
+    deliver(clinic)
+
+    assert "paused, and get no results: Record" in str(there.run("restore", tmp_path / "backup"))
+    there.programme.prepare()
+    restored = Clinic(there.programme, analyser)
+    again = restored.user("admin", name="again")
+    grade(again, "refer")
+    deliver(restored)
+    assert undelivered(again) == ["To Record. It is paused."]
+    again.post("destinations/1/resume")
+    deliver(restored)
+    assert [one["conclusion"] for one in told(record, system, "7")] == ["Glaucoma suspect: refer."]
+    for place in (here, there):
+        place.programme.database.engine.dispose()
+
+
+def test_a_site_that_is_put_back_can_be_sent_what_it_missed(clinic, admin, senior, record, system):
+    clinic.user("manager", "north")
+    settings = {"name": "Record", "url": record.url, "id_system": system}
+    for patient in ("AMENDED", "SAME"):
+        add_study(clinic, patient=patient, visit_date=VISIT)
+        grade(senior)
+    deliver(clinic)
+    admin.api("PUT", "destinations/1", json=settings | {"sites": ["north"]})
+    amend(senior, 1, "refer")
+    deliver(clinic)
+    assert statuses(record, system, "AMENDED") == ["final", "final", ""]
+
+    admin.api("PUT", "destinations/1", json=settings | {"sites": ["main"]})
+    assert admin.post("destinations/1/earlier", since=DAY)["studies"] == 1
+    deliver(clinic)
+    assert statuses(record, system, "AMENDED") == ["amended", "amended", "active"]
 
 
 @embedded

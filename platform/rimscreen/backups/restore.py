@@ -25,6 +25,7 @@ from rimscreen.backups.threads import in_threads
 from rimscreen.core import schema
 from rimscreen.core.problems import Conflict, Problem
 from rimscreen.core.programme import Programme
+from rimscreen.deliveries import destinations
 from rimscreen.tables import metadata
 from rimscreen.trail.heads import HEAD
 from rimscreen_models.progress import counting
@@ -72,8 +73,10 @@ def check_empty(programme: Programme, folder: BackupFolder, manifest: BackupMani
                 raise Conflict(f"The object store is not empty: it holds {key}, which is not in the backup.")
 
 
-def restore(programme: Programme, folder: BackupFolder, manifest: BackupManifest, left_out: set[str]) -> None:
-    """Call the four checks first."""
+def restore(
+    programme: Programme, folder: BackupFolder, manifest: BackupManifest, left_out: set[str]
+) -> list[str]:
+    """Call the four checks first. Returns the names of the destinations that it has paused."""
 
     def put(entry: StoredObject) -> None:
         with folder.encryption.reading(folder.path_of(entry.sha256)) as file:
@@ -106,9 +109,14 @@ def restore(programme: Programme, folder: BackupFolder, manifest: BackupManifest
         with Session(connection) as db:
             details = {"made_at": manifest.made_at.isoformat(), "objects_left_out": len(left_out)}
             record(db, "command_line", "backup_restored", None, **details)
+            # This may be a drill, and a result that waited then may have been amended since.
+            paused = {one.id: one.name for one in destinations.all_destinations(db) if not one.paused}
+            for number in paused:
+                destinations.set_paused(db, "command_line", number, True)
             db.flush()
         for entry in last:
             put(entry)
+    return list(paused.values())
 
 
 def _check_no_rows(connection: sa.Connection) -> None:

@@ -70,10 +70,15 @@ def restore(
                 f"Objects that are missing or damaged: {len(faulty):,}. Nothing was restored. "
                 "Replace them from another backup, or restore with --without-damaged."
             )
-        if programme:
-            steps.restore(programme, source, manifest, faulty)
+        paused = steps.restore(programme, source, manifest, faulty) if programme else []
     left_out = f" Objects left out: {len(faulty):,}." if faulty else ""
     typer.echo(f"{'Checked' if check else 'Restored'} {_describe(manifest)}.{left_out}", err=True)
+    if paused:
+        typer.echo(
+            f"These destinations are paused, and get no results: {', '.join(paused)}. If this installation "
+            "takes the old one's place, run `rimscreen destination resume NAME` for each.",
+            err=True,
+        )
 
 
 def _describe(manifest: "BackupManifest") -> str:

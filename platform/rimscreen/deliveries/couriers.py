@@ -43,6 +43,7 @@ class ResultParcel(Protocol):
     @property
     def empty(self) -> bool: ...
     def pack(self, programme: Programme, db: Session, study: Study) -> None: ...
+    def address(self) -> None: ...
     def send(self) -> None: ...
 
 
@@ -154,6 +155,7 @@ class Courier(threading.Thread):
                         return  # erased
                     parcel = parcel_of(publication, objects)
                     parcel.pack(self.programme, db, db.get_one(Study, study.id))
+                parcel.address()  # before the attempt is noted, so that no withdrawal follows its refusal
                 if not self._note_attempt(lease, publication, parcel):
                     return
                 parcel.send()
@@ -218,11 +220,11 @@ def _connected(destination: ResultDestination) -> Iterator[Packer]:
         from rimscreen.deliveries.dicom_editions import ArchiveParcel
 
         with link_to(destination) as archive:
-            yield lambda publication, objects: ArchiveParcel(archive, destination.id, publication, objects)
+            yield lambda publication, objects: ArchiveParcel(archive, destination, publication, objects)
     else:
         from rimscreen.deliveries.fhir_parcels import FhirParcel
         from rimscreen.deliveries.fhir_servers import FhirLink
 
         with FhirLink(destination) as server:
             server.log_in()
-            yield lambda publication, _: FhirParcel(server, publication)
+            yield lambda publication, objects: FhirParcel(server, publication, objects)

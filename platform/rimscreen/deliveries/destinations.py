@@ -22,6 +22,7 @@ from rimscreen.deliveries.addresses import FORMS, address_of
 from rimscreen.deliveries.tls import trusting
 from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.deliveries import (
+    Delivery,
     DeliveryJob,
     DestinationSite,
     Publication,
@@ -120,12 +121,15 @@ def send_earlier(db: Session, actor: Actor, number: int, earlier: EarlierResults
     if not date(2000, 1, 1) <= earlier.since <= zone.today():
         raise Problem("Give a day between 2000 and today.")
     decided = sa.select(Decision.study_id).where(Decision.created_at >= zone.start_of(earlier.since))
-    queued = sa.select(DeliveryJob.study_id).where(DeliveryJob.destination_id == destination.id)
+    queued = sa.select(DeliveryJob.study_id).where(_waiting_for(destination))
+    held = sa.select(Delivery.id).filter_by(destination_id=destination.id)
+    held = held.where(Delivery.publication_id == Publication.id, Delivery.version == Publication.version)
+    stands = Publication.content[("report", "outcome")].as_string().is_not(None)
     studies = sa.select(Study.id.label("study_id")).where(
         Study.site_id.in_([link.site_id for link in destination.links]),
         Study.outcome.is_not(None),
         Study.id.in_(decided),
-        Study.id.in_(sa.select(Publication.study_id)),
+        Study.id.in_(sa.select(Publication.study_id).where(stands, ~held.exists())),
         ~queued.where(DeliveryJob.study_id == Study.id).exists(),
     )
     count = db.scalars(sa.select(sa.func.count()).select_from(studies.subquery())).one()

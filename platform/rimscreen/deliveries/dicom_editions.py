@@ -13,11 +13,11 @@ from rimscreen.core.programme import Programme
 from rimscreen.deliveries import dicom_objects, papers, words
 from rimscreen.deliveries.archives import CLASSES, ArchiveLink
 from rimscreen.deliveries.dicom_objects import IMAGES, Instance
-from rimscreen.deliveries.dicom_sources import Filing, Shot, shots_of, uid_for
+from rimscreen.deliveries.dicom_sources import Filing, Shot, has_namesake, shots_of, uid_for
 from rimscreen.deliveries.faults import NotTaken
 from rimscreen.records.published import Published
 from rimscreen.records.results import result_of
-from rimscreen.records.tables.deliveries import Publication
+from rimscreen.records.tables.deliveries import Publication, ResultDestination
 from rimscreen.records.tables.studies import EYES, Study
 from rimscreen_models.results import Eye
 
@@ -33,9 +33,13 @@ log = logging.getLogger(__name__)
 
 class ArchiveParcel:
     def __init__(
-        self, link: ArchiveLink, destination_id: int, publication: Publication, objects: dict[str, Any]
+        self,
+        link: ArchiveLink,
+        destination: ResultDestination,
+        publication: Publication,
+        objects: dict[str, Any],
     ) -> None:
-        self.link, self.destination_id, self.publication = link, destination_id, publication
+        self.link, self.destination, self.publication = link, destination, publication
         self.content = Published.model_validate(publication.content)
         self.at = self.content.issued_at or publication.changed_at
         self.held = [Instance.model_validate(one) for one in objects.get("instances", [])]
@@ -62,6 +66,9 @@ class ArchiveParcel:
             self._add_report("withdrawal", reports[-1].filing, [], pdf, f"{words.TITLE} withdrawn")
         self._reject_the_rest()
 
+    def address(self) -> None:
+        """Each object names its patient."""
+
     def send(self) -> None:
         """An object that fails holds up none of the others."""
         for instance, dataset in self.unsent:
@@ -77,6 +84,13 @@ class ArchiveParcel:
     def _pack_result(self, programme: Programme, db: Session, study: Study) -> None:
         result = result_of(db, study)
         filing, shots = shots_of(programme, db, self.publication, self.content, result)
+        # The camera's study is the archive's to file, and a correction follows whatever it has already.
+        is_new_there = not (self.held or any(shot.tags for shot in shots))
+        if is_new_there and has_namesake(db, self.destination, self.publication):
+            raise NotTaken(
+                "Another patient at its sites has this id, so it could reach the wrong one. "
+                "Give each their own id or issuer, or if they are one person, the same birth date."
+            )
         ids = [one.photograph.id for one in result.photographs]
         title = words.TITLE + ", amended" * bool(self._earlier(PDF))
         self._add_report("report", filing, ids, partial(papers.report_pdf, programme, db, study), title)
@@ -161,7 +175,7 @@ class ArchiveParcel:
             return None
         instance = next((one for one in self.held if one.key == key and not one.rejected_by), None)
         if instance is None:
-            named = partial(uid_for, self.publication, self.destination_id, self.at.isoformat(), key)
+            named = partial(uid_for, self.publication, self.destination.id, self.at.isoformat(), key)
             instance = Instance(
                 key=key, sop_class=sop_class, uid=named(), series_uid=named("series"), filing=filing
             )

@@ -15,11 +15,11 @@ from rimscreen.core.problems import NotFound
 from rimscreen.core.programme import Programme
 from rimscreen.deliveries.faults import NotTaken
 from rimscreen.deliveries.words import name_for
-from rimscreen.records.people import Person, disagreements
+from rimscreen.records.people import Person, compare, disagreements
 from rimscreen.records.published import Published
 from rimscreen.records.register import patients_called, with_merged
 from rimscreen.records.results import Measured, Result
-from rimscreen.records.tables.deliveries import Publication
+from rimscreen.records.tables.deliveries import Publication, ResultDestination
 from rimscreen.records.tables.patients import Patient, key_of
 from rimscreen.records.tables.studies import Placement, Study
 from rimscreen_models.dicom import read_header
@@ -78,6 +78,18 @@ def own_filing(publication: Publication, content: Published) -> Filing:
         "StudyDate": f"{content.visit_date:%Y%m%d}" if content.visit_date else "",
         "StudyID": str(publication.study_id),
     }
+
+
+def has_namesake(db: Session, destination: ResultDestination, publication: Publication) -> bool:
+    """Someone whom the archive would take for the patient: a twin, or the same id in another register."""
+    sites = {link.site.register_id: link.site_id for link in destination.links}.values()
+    others = {one for site_id in sites for one in patients_called(db, site_id, publication.identifier)}
+    for other in others - {publication.patient}:
+        agree = compare(other, publication.patient)
+        told_apart = agree.pop("issuer", True) is False
+        if not (told_apart or (agree and all(agree.values()))):
+            return True
+    return False
 
 
 def plain(text: str) -> str:

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 from rimscreen.accounts.permissions import at_sites_of
 from rimscreen.accounts.registers import sites_sharing
 from rimscreen.accounts.tables import User
+from rimscreen.core import zone
 from rimscreen.core.database import now
 from rimscreen.core.problems import Forbidden, NotFound, Problem
 from rimscreen.core.programme import Programme
@@ -109,7 +110,7 @@ def capabilities(base: str) -> Resource:
     return {
         "resourceType": "CapabilityStatement",
         "status": "active",
-        "date": now().date().isoformat(),
+        "date": zone.today().isoformat(),
         "kind": "instance",
         "software": {"name": "Rimscreen"},
         "implementation": {"description": "Glaucoma screening results, to read only", "url": base},
@@ -172,7 +173,7 @@ def _masked(db: Session, user: User, publications: Sequence[Publication]) -> set
     photographs = selectinload(Study.placements).joinedload(Placement.photograph).options(*WITH_RESULT)
     theirs = sa.select(Study).where(Study.id.in_({one.study_id for one in publications}))
     studies = db.scalars(theirs.options(joinedload(Study.site), joinedload(Study.patient), photographs)).all()
-    return {one.id for one in studies if present_study(user, one, "listed").masked}
+    return {one.id for one in studies if present_study(user, one, "listed").in_their_hands}
 
 
 def _patients(db: Session, user: User, query: FhirQuery) -> list[Patient] | None:

@@ -7,7 +7,7 @@ merge, edit or undo can forget it. A bulk `UPDATE` is not seen.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from uuid import uuid4
+from uuid import NAMESPACE_OID, uuid5
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, joinedload, selectinload
@@ -135,7 +135,9 @@ def _renew(
     if own is None:
         if not (report or result.referral):
             return any(changed)
-        own = Publication(uuid=str(uuid4()), study_id=study.id, patient_id=patient.id, version=0)
+        own = Publication(
+            uuid=_uuid_for(study, patient, len(before)), study_id=study.id, patient_id=patient.id, version=0
+        )
     old = before.get(own, Published())
     figures = list(_figures(result, clinical)) if report else []
     new = _with_report(old, report, figures).model_copy(update={"visit_date": study.visit_date})
@@ -147,6 +149,11 @@ def _renew(
     changed.append(_store(own, old, new, renamed))
     db.add(own)
     return any(changed)
+
+
+def _uuid_for(study: Study, patient: Patient, earlier: int) -> str:
+    """A study that is graded again after a restore then replaces its lost result, and is not a second."""
+    return str(uuid5(NAMESPACE_OID, f"{study.id}/{study.created_at.timestamp()}/{earlier}/{patient.key}"))
 
 
 def _is_under(publication: Publication, patient: Patient) -> bool:

@@ -86,6 +86,8 @@ class StudyView(BaseModel):
     # Each eye's photographs in the result, or with none, in the study. The first stands for the eye.
     decided: SkipJsonSchema[dict[Eye, list[PhotographView]]] = Field(default_factory=dict, exclude=True)
     masked: SkipJsonSchema[bool] = Field(True, exclude=True)
+    # Their impression unmasks the scores, but not what others made of it.
+    in_their_hands: SkipJsonSchema[bool] = Field(False, exclude=True)
 
 
 def present_study(user: User, study: Study, occasion: Occasion = "opened") -> StudyView:
@@ -116,6 +118,7 @@ def present_study(user: User, study: Study, occasion: Occasion = "opened") -> St
         round=study.round_number,
         final=sight.final,
         masked=not sight.scores,
+        in_their_hands=sight.as_grader,
     )
     view.decided = _by_eye(shown) if sight.scores else view.eyes  # their order tells which is the riskier
     if decided and sight.scores:
