@@ -1,9 +1,11 @@
 """Only a person or new photographs take a referral or a recall off its list."""
 
+import json
 from datetime import timedelta
 
 from rimscreen.accounts.tables import User
 from rimscreen.core.database import now
+from rimscreen.follow_up.steps import step_facts
 from rimscreen.grading import closing
 from tests.service.clinic import embedded
 from tests.service.grading import Team, add_late_photograph, add_study, eyes, grade, set_rules, take
@@ -92,6 +94,28 @@ def test_a_referral_from_a_flag_outlasts_the_round_that_was_open(clinic, manager
     assert listed(manager) == {"urgent-referrals": [1], "grading": [1]}
     grade(team.second)
     assert (listed(manager), manager.get("studies/1")["outcome"]) == ({"urgent-referrals": [1]}, "refer")
+
+
+@embedded
+def test_a_referral_that_becomes_urgent_must_be_sent_again_unless_it_was_attended(clinic, senior, manager):
+    for patient in ("sent", "attended", "unsent"):
+        visit(clinic, senior, "refer", patient=patient)
+    step(manager, 1, "referral", "sent", destination="St Anne's")
+    step(manager, 2, "referral", "attended")
+    seen = json.dumps(step_facts("unsent", "referral", None, "glaucoma", "routine"))
+    other = clinic.user("grader")
+    manager.post("look-backs", grader=senior.user.name)
+    for _ in range(3):
+        grade(other, "refer", urgent=True)
+
+    assert followed_up(manager) == {"urgent-referrals": [3, 1]}
+    assert "Sent before" in manager.page("/failsafe/urgent-referrals")
+    assert "It has become urgent" in manager.page("/studies/1")
+    assert [one["urgent"] for one in manager.get("studies/2/letters")["letters"]] == [False]
+    assert "an urgent referral" in manager.submit("/studies/3/referral", step="sent", seen=seen).text
+    assert (step(manager, 1, "referral", "sent"), step(manager, 2, "referral", "reopened")) == (204, 204)
+    senior.post("flags/1/settle", action="Phoned")
+    assert followed_up(manager) == {"urgent-referrals": [2, 3], "sent": [1]}
 
 
 def test_a_patient_who_is_referred_instead_of_recalled_is_printed_as_referred(clinic, senior, manager):

@@ -67,12 +67,16 @@ def next_steps(follow_up: FollowUp | None, to_tell: bool) -> list[tuple[Track, S
     return steps
 
 
-def step_facts(patient_id: str | None, track: Track | None, state: str | None, reason: str | None) -> Facts:
+def step_facts(
+    patient_id: str | None, track: Track | None, state: str | None, reason: str | None, priority: str | None
+) -> Facts:
     stands = state if state not in (None, "open") else "to send" if track == "referral" else "to book"
     why = f" ({reason.replace('_', ' ')})" if reason and track == "referral" else ""
     return {
         "the patient": patient_id or "unidentified",
-        "the follow-up": f"a {track}{why}, {stands}" if track else "none",
+        "the follow-up": f"{'an urgent' if priority == 'urgent' else 'a'} {track}{why}, {stands}"
+        if track
+        else "none",
     }
 
 
@@ -85,7 +89,7 @@ def take_step(
         raise NotFound("There is no such study.")
     follow_up, withdrawn = follow_ups.current(db, study_id), untold(db, study_id)
     if new.step != "told":
-        stands = (follow_up.track, follow_up.state, follow_up.reason) if follow_up else (None, None, None)
+        stands = [getattr(follow_up, name, None) for name in ("track", "state", "reason", "priority")]
         require_unchanged(
             seen, step_facts(found[0].patient.identifier if found[0].patient else None, *stands)
         )
@@ -112,6 +116,8 @@ def take_step(
     follow_ups.add_step(
         db, user, follow_up, new.step, day, new.reason if new.step == "closed" else None, note
     )
+    if new.step == "reopened":
+        referrals.heed_urgency(db, user, follow_up)
     for eye, condition in new.given().items():
         if condition:
             diagnoses.diagnose(db, user, follow_up, eye, condition)

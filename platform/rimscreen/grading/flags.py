@@ -49,10 +49,11 @@ def settle(db: Session, user: User, flag_id: int, settlement: Settlement) -> Fla
             raise Conflict("The study no longer has any photograph, so nobody can be referred from it.")
         decide(db, user, study, referring("flag", {"other_disease", *standing_reasons(db, study)}))
     if referral := follow_ups.current(db, study.id):
-        referrals.heed_urgency(db, referral)
         if settlement.refer:  # even if it has been sent: the eye clinic has not heard of this
             follow_ups.reopen(db, user, referral)
-            referral.priority = "urgent" if settlement.refer == "urgent" else referral.priority
+        if settlement.refer == "urgent":
+            follow_ups.make_urgent(db, user, referral)
+        referrals.heed_urgency(db, user, referral)
     return flag
 
 

@@ -23,7 +23,7 @@ def follow(db: Session, actor: Actor, study: Study, decision: Decision, before: 
             if added or follow_up.reason not in decision.reasons:
                 follow_ups.reopen(db, actor, follow_up)
             follow_up.reason = decision.reasons[0]
-            heed_urgency(db, follow_up)
+            heed_urgency(db, actor, follow_up)
         else:
             refer(db, actor, study, decision.reasons[0])
         return
@@ -40,9 +40,9 @@ def refer(db: Session, actor: Actor, study: Study, reason: ReferralReason) -> Fo
     return follow_ups.begin(db, actor, study.id, "referral", reason, _priority(db, study.id))
 
 
-def heed_urgency(db: Session, follow_up: FollowUp) -> None:
+def heed_urgency(db: Session, actor: Actor, follow_up: FollowUp) -> None:
     if follow_up.track == "referral" and _priority(db, follow_up.study_id) == "urgent":
-        follow_up.priority = "urgent"
+        follow_ups.make_urgent(db, actor, follow_up)
 
 
 def follow_ungradable(db: Session, actor: Actor, visits: Sequence[Study]) -> None:

@@ -51,7 +51,7 @@ def carry(db: Session, actor: Actor, moves: Moves, *, merged: bool) -> None:
             if not set(brought) <= set(own):
                 decide(db, actor, target, referring("moved", {*own, *brought}))
             if referral and referral.priority == "urgent" and (its_own := follow_ups.current(db, target.id)):
-                its_own.priority = "urgent"
+                follow_ups.make_urgent(db, actor, its_own)
         if (reasons := standing_reasons(db, target)) and (kept := follow_ups.current(db, target.id)):
             kept.reason = reasons[0]  # whichever of two was kept
 

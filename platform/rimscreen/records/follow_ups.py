@@ -29,12 +29,19 @@ def begin(
     return follow_up
 
 
-def reopen(db: Session, actor: Actor, follow_up: FollowUp) -> None:
+def reopen(db: Session, actor: Actor, follow_up: FollowUp, note: str | None = None) -> None:
     """It must be sent or booked again."""
     if follow_up.state != "open":
         follow_up.state, follow_up.since, follow_up.due_at = "open", now(), None
         follow_up.attended_on = None
-        add_step(db, actor, follow_up, "reopened")
+        add_step(db, actor, follow_up, "reopened", note=note)
+
+
+def make_urgent(db: Session, actor: Actor, referral: FollowUp) -> None:
+    """An eye clinic that was sent it as routine must be told again. One that is over is left as it was."""
+    if referral.priority != "urgent" and referral.state in ("open", "sent"):
+        referral.priority = "urgent"
+        reopen(db, actor, referral, "It has become urgent.")
 
 
 def end(db: Session, actor: Actor, follow_up: FollowUp, how: Literal["withdrawn", "replaced"]) -> None:

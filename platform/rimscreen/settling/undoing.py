@@ -131,8 +131,10 @@ def _bring_back(db: Session, user: User, change: Change, moves: Moves, was: Refe
     follow_ups.end(db, user, present, "replaced")
     own.state, own.since, own.sent_on, own.due_at = was.state, was.since, was.sent_on, was.due_at
     own.ended_at, own.attended_on = None, was.attended_on
-    own.priority = "urgent" if present.priority == "urgent" else was.priority
+    own.priority = was.priority
     follow_ups.add_step(db, user, own, "restored")
+    if present.priority == "urgent":
+        follow_ups.make_urgent(db, user, own)
     reasons = standing_reasons(db, db.get_one(Study, was.study_id))
     own.reason = reasons[0] if reasons else was.reason
     if set(reasons) - {was.reason, *was.reasons}:
