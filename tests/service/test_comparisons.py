@@ -48,6 +48,16 @@ def returned(clinic, admin):
     compare(clinic)
 
 
+@embedded
+@pytest.mark.parametrize("history_first", [True, False])
+def test_a_visit_is_aligned_with_one_that_came_as_history(clinic, admin, history_first):
+    visits = [(THEN, by_another_camera("L"), "history"), (NOW, fundus("L"), "screening")]
+    for day, data, purpose in visits if history_first else reversed(visits):
+        visit(clinic, admin, day, data, purpose=purpose)
+    compare(clinic)
+    assert [one["state"] for one in compared(admin, 2 if history_first else 1)] == ["aligned"]
+
+
 def test_visits_that_come_out_of_order_are_aligned_in_spare_time_and_erased(clinic, admin, manager):
     visit(clinic, admin, NOW, fundus("L"))
     assert clinic.rows(ComparisonJob) == []
@@ -146,7 +156,7 @@ def test_a_new_model_shows_no_false_change(clinic, admin):
 
 def test_someone_elses_visit_is_listed_until_it_is_moved_or_dismissed(clinic, admin, manager, senior):
     visit(clinic, admin, THEN, fundus("L"))
-    grade(senior, None)
+    grade(senior, None, "refer")
     visit(clinic, admin, NOW, fundus("R"), patient="B")  # a mirror image, as another person's left eye
     for photograph_id in (1, 2):
         set_cup(clinic, photograph_id, 0.5)
@@ -156,9 +166,13 @@ def test_someone_elses_visit_is_listed_until_it_is_moved_or_dismissed(clinic, ad
     case = senior.page(f"/review/{take(senior)['id']}/case")
     assert "match none of this patient" in case
     assert "could not be aligned" in case
+    grade(senior, None)
+    assert manager.get("letters")["sites"] == [{"site": "main", "ready": 1, "held": 1}]
+    assert "this patient's" in manager.get("failsafe/letters")["rows"][-1]["detail"]
 
     (row,) = manager.get("failsafe/mismatches")["rows"]
     manager.post("failsafe/mismatches/dismiss", ids=[row["id"]], reason="same_person")
+    assert manager.get("letters")["sites"][0]["held"] == 0
     assert (doubted(manager), manager.get("studies/2/comparisons")["mismatch"]) == ([], False)
     manager.post(f"changes/{merge['id']}/undo")
     compare(clinic)

@@ -121,7 +121,7 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
             heed_pressure(db, actor, study, raised=study.id in raised, photographed=study.id in placements)
         if study.state == "empty" and study.outcome:  # it is referred for its pressure alone
             study.state = "ready"
-    studies = [study for study in studies if study.purpose == "screening"]
+    visits, studies = studies, [study for study in studies if study.purpose == "screening"]
     if _join_retakes(db, actor, studies):
         refresh(db, actor, locked)
         return
@@ -142,7 +142,7 @@ def refresh(db: Session, actor: Actor, which: sa.ColumnElement[bool]) -> None:
     }:
         start_rounds(db, actor, due)
     _follow_ungradable(db, actor, studies)
-    comparing.queue(db, studies)
+    comparing.queue(db, visits)
 
 
 def _follow_ungradable(db: Session, actor: Actor, studies: Sequence[Study]) -> None:

@@ -85,8 +85,12 @@ def mismatches() -> sa.Select[Mismatch]:
     return sa.select(Mismatch).join(Study, same).where(standing)
 
 
-def is_in_doubt(db: Session, study: Study) -> bool:
-    """Whether it matches no earlier visit, and nobody has yet said why."""
+def in_doubt() -> sa.Select[int]:
+    """The studies that match no earlier visit, of which nobody has yet said why."""
     dismissed = sa.select(Dismissal.id).filter_by(list_name=MISMATCHES, row_id=Mismatch.id, ended_at=None)
-    its = mismatches().where(Mismatch.patient_id == study.patient_id, Mismatch.study_id == study.id)
-    return db.scalar(its.where(~finds(dismissed))) is not None
+    return mismatches().with_only_columns(Mismatch.study_id).where(~finds(dismissed)).correlate(None)
+
+
+def is_in_doubt(db: Session, study: Study) -> bool:
+    its = in_doubt().where(Mismatch.patient_id == study.patient_id, Mismatch.study_id == study.id)
+    return db.scalar(its) is not None

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session, aliased
 from sqlalchemy.orm.attributes import get_history
 
-from rimscreen.records import register, routine
+from rimscreen.records import comparisons, register, routine
 from rimscreen.records.results import Result, results_of
 from rimscreen.records.tables.follow_up import FollowUp
 from rimscreen.records.tables.grading import Flag, Grading
@@ -28,6 +28,7 @@ HOLDS = {
     "died": "Held: the patient is recorded as having died.",
     "grading": "Held until the study has been graded again.",
     "flag": "Held until a senior has settled a finding.",
+    "mismatch": "Held until a manager has checked that the photographs are this patient's.",
 }
 
 
@@ -86,6 +87,7 @@ def hold_on(kind: sa.SQLColumnExpression[str]) -> sa.ColumnElement[str | None]:
         (grading | (Study.state == "analysing"), "grading"),
         (Study.outcome.is_(None), sa.null()),
         (flagged, "flag"),
+        (Study.id.in_(comparisons.in_doubt()), "mismatch"),
     )
 
 

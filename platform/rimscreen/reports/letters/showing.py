@@ -34,7 +34,7 @@ class LetterView(BaseModel):
     kind: LetterKind
     urgent: bool
     state: LetterState
-    hold: str | None = Field(description="Why an unsent one must wait: `died`, `grading` or `flag`.")
+    hold: str | None = Field(description="Why it must wait: `died`, `grading`, `flag` or `mismatch`.")
     current: bool = Field(description="It may be posted: no later letter replaces it, and the patient lives.")
     mailing_id: int | None
     kept: bool = Field(description="Its words are stored, and `letters/ID.pdf` gives them.")
