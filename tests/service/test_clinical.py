@@ -118,6 +118,34 @@ def test_the_limit_is_a_setting_and_a_look_back_keeps_the_referral(clinic, admin
 
 
 @embedded
+def test_a_slip_during_a_look_back_leaves_the_result_standing(clinic, manager, senior):
+    study_id = add_study(clinic, patient="7", visit_date=DAY)
+    grade(senior)
+    other = clinic.user("grader")
+    manager.post("look-backs", grader=senior.user.name)
+    enter(manager, study_id, right_pressure=31)
+    assert result(manager, study_id) == ("refer", "pressure")
+    enter(manager, study_id, right_pressure=13)
+    assert result(manager, study_id) == ("no_refer", None)
+    grade(other, "refer")
+    assert result(manager, study_id) == ("refer", "glaucoma")
+
+
+@embedded
+def test_history_neither_refers_nor_hides_that_nobody_was_referred(clinic, admin):
+    unphotographed(admin, "7", right_pressure=15)
+    rows = b"file,patient_id,date,eye,iop\n%s,7,2024-04-01,R,30\n"
+    admin.upload({"old.csv": rows % b"a.jpg", "a.jpg": fundus("R")}, purpose="history")
+    clinic.analyse()
+    assert (listed(admin, "unphotographed"), admin.get("visits/2")["raised"]) == (["7"], False)
+
+    admin.upload({"new.csv": rows % b"b.jpg"})
+    (row,) = admin.get("failsafe/no-file")["rows"]
+    assert "referred nobody. That visit was uploaded as history" in row["detail"]
+    assert not clinic.rows(FollowUp)
+
+
+@embedded
 def test_a_stale_form_overwrites_nothing(clinic, admin, manager):
     study_id = add_study(clinic, patient="7", visit_date=DAY)
     blank = '{"the right pressure": "blank", "the note": "blank"}'
@@ -283,6 +311,7 @@ def test_a_visit_with_no_photograph_is_listed_and_can_be_erased(clinic, admin, s
     [
         ("IOP (R);IOP (L)", "24;9,5", {"iop_right": 24, "iop_left": 9.5}, False),
         ("IOP OD (mmHg);VF", "21.0;Outside normal limits", {"iop_right": 21, "field": "abnormal"}, False),
+        ("iop_right;iop_left", "\uff12\uff16.\uff15;2.65E+01", {"iop_right": 26.5, "iop_left": 26.5}, False),
         ("iop;dilated", "0;N", {"dilated": False, "unread": 1}, False),
         ("iop;note", "declined;", {"unread": 1}, False),
         ("iop;note", "21/28;", {"unread": 1}, True),

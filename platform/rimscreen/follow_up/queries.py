@@ -217,11 +217,15 @@ def one_eye(db: Session, user: User) -> Rows:
 
 
 def unphotographed(db: Session, user: User) -> Rows:
-    """Until the patient is photographed, on that day or a later one."""
+    """Until the patient is photographed for screening, on that day or a later one."""
     examined = Study.id.in_(sa.select(Examination.study_id).filter_by(replaced_at=None))
     later = aliased(Study)
-    came_back = sa.exists().where(
-        later.patient_id == Study.patient_id, later.visit_date >= Study.visit_date, later.state != "empty"
+    came_back = (
+        sa.exists()
+        .where(
+            later.patient_id == Study.patient_id, later.visit_date >= Study.visit_date, later.state != "empty"
+        )
+        .where(later.purpose == "screening")
     )
     which = (Study.state == "empty") & Study.patient_id.is_not(None) & (Study.purpose == "screening")
     return _studies(user, which & examined & ~came_back, Study.created_at)

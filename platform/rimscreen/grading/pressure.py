@@ -42,11 +42,21 @@ def withdraw(db: Session, actor: Actor, study: Study) -> None:
         follow_ups.end(db, actor, referral, "withdrawn")
     grading = _grading_of(db, before)
     graded: Outcome | None = None
-    if grading and grading.round_number == study.round_number and before.pins:
+    if grading and _still_stands(db, grading, before):
         graded = before.grade.outcome if before.grade else "no_refer"  # with no grade, the model closed it
     decide(
         db, actor, study, referring("pressure", ["glaucoma"] if graded == "refer" else [], graded), grading
     )
+
+
+def _still_stands(db: Session, grading: Grading, decision: Decision) -> bool:
+    """A round's result outlasts the start of another, but not the leaving of a photograph."""
+    its_own = sa.select(Decision.pins).filter_by(study_id=decision.study_id, grading_id=grading.id)
+    graded, kept = (
+        {pin["photograph_id"] for pin in pins or ()}
+        for pins in (db.scalar(its_own.order_by(Decision.id).limit(1)), decision.pins)
+    )
+    return bool(graded) and graded <= kept
 
 
 def _grading_of(db: Session, decision: Decision | None) -> Grading | None:

@@ -22,6 +22,7 @@ from rimscreen.records.tables.intake import Batch, Line, ManifestRow
 from rimscreen.records.tables.studies import EYES, Study
 
 ROWS_AT_ONCE = 200
+NOBODY = "Its pressure of {:g} mmHg has referred nobody. {}"
 
 
 def record_with_file(known: Known, batch: Batch, line: Line, arrival: Arrival) -> None:
@@ -73,22 +74,26 @@ def record_without_files(database: Database, actor: Actor, batch_id: int) -> boo
         batch, limit = db.get_one(Batch, batch_id), rules_in_force(db).pressure_limit
         rows = db.scalars(waiting.where(ManifestRow.site_id.in_(sites))).all()
         arrivals = [_arrival(batch, row) for row in rows]
-        known, study_ids = Known(db, arrivals), set()
+        known, study_ids, referring = Known(db, arrivals), set(), []
         for row, arrival in zip(rows, arrivals, strict=True):
             row.extras, highest = None, max(arrival.clinical.pressures, default=0)
             refers = highest >= limit and batch.purpose == "screening"
             unnamed = None if arrival.patient_identifier else "The row has no patient id."
             doubt = arrival.contradiction or unnamed or doubt_about_patient(known, arrival)
             if refers and (doubt or batch.cancelled):
-                why = doubt or "The batch was cancelled."
-                row.fault = f"Its pressure of {highest:g} mmHg has referred nobody. {why}"
+                row.fault = NOBODY.format(highest, doubt or "The batch was cancelled.")
             elif doubt or batch.purpose == "validation":
                 continue
             elif study := known.register(arrival) if refers else _existing(known, arrival):
                 day = arrival.visit_date
                 if _add(db, actor, batch, study, day, arrival.clinical) or refers:
                     study_ids.add(study.id)
+                if refers:
+                    referring.append((row, highest, study))
         refresh(db, actor, Study.id.in_(study_ids))
+        for row, highest, study in referring:
+            if study.purpose != "screening":
+                row.fault = NOBODY.format(highest, "That visit was uploaded as history.")
     return True
 
 
@@ -107,8 +112,8 @@ def _is_retake(db: Session, study: Study, arrival: Arrival) -> bool:
 
 
 def _arrival(batch: Batch, row: ManifestRow) -> Arrival:
-    said = {"patient_identifier": batch.patient_identifier, "visit_date": batch.visit_date}
-    arrival = Arrival.model_validate(said | {"site_id": row.site_id})
+    """A row that names nobody is not the batch's patient's, since it may be a line of totals."""
+    arrival = Arrival(site_id=row.site_id, visit_date=batch.visit_date)
     arrival.add_row(row)
     return arrival
 

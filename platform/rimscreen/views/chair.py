@@ -131,7 +131,7 @@ def view_visit(programme: Programme, user: User, study_id: int) -> ChairVisit:
             visit_date=visit.visit_date,
             patient=PatientDetails.model_validate(patient),
             clinical=combined(entries),
-            raised=any(one.raised for one in entries),
+            raised=any(one.raised for one in entries) and visit.purpose == "screening",
         )
 
 
@@ -153,7 +153,8 @@ def view_slot_picture(programme: Programme, user: User, study_id: int, photograp
         placement = next(
             (one for one in slots.placements_of(db, visit) if one.photograph_id == photograph_id), None
         )
-        if placement is None:
+        # An uploader sees only the pictures that were taken at the chair.
+        if placement is None or placement.photograph.batch_id not in db.scalars(slots.batches_of(visit)):
             raise NotFound("There is no such photograph.")
         if not was_just_shown(db, user, visit.id):
             note_view(db, "picture_viewed", placement.study_id, photograph_id=photograph_id)
