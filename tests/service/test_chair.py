@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from rimscreen.core import zone
 from rimscreen.records.tables.intake import Batch, Line
 from rimscreen.records.tables.patients import Patient
 from rimscreen.records.tables.studies import Study
@@ -134,3 +135,10 @@ def test_a_photograph_outlasts_a_lost_connection_and_a_change_of_patient(clinic,
     page.get_by_role("button", name="Next patient").click()
     expect(page.get_by_text("The visit is finished. The pressure is raised")).to_be_visible()
     assert [study.round_number for study in clinic.rows(Study)][1] == 1
+
+
+@embedded
+def test_a_page_left_open_overnight_still_means_today(uploader):
+    for offered, meant in ((DAY, zone.today()), ("2024-03-02", DAY)):
+        page = uploader.submit("/chair", patient="7", visit_date=DAY, offered=offered).text
+        assert f'<input type="hidden" name="visit_date" value="{meant}">' in page

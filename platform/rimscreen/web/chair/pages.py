@@ -28,6 +28,8 @@ def search() -> ResponseReturnValue:
 @requires(may_upload)
 def index() -> Response:
     asked, sites = forms.read(PatientSearch), sites_of(current.reader(), current.user())
+    if str(asked.visit_date) == forms.fields().get("offered"):  # the page may have stood open overnight
+        asked.visit_date = None
     kept = next((one.name for one in sites if str(one.id) == request.cookies.get(SITE_COOKIE)), None)
     asked.site = asked.site or kept or (sites[0].name if len(sites) == 1 else None)
     found = view_found(current.programme(), current.user(), asked) if asked.site else None
