@@ -13,6 +13,8 @@ SECRETS = {
     "score": rb'"risk"|"disc"|&#34;disc&#34;|"cdr"|vcdr|vCDR|Suggests|(?:Low|Borderline|High): |<polygon',
     "grade": rb'Zebra|primary-reader|"laminar_dots"[\],]|<li>Laminar dots|"refer"[,}]|333\.33|"secondary"',
 }
+# These name everyone who grades, whatever they have graded.
+STAFF_LISTS = ("/training", "/api/v1/graders")
 # Enough for each call to get past validation, and so to its own checks.
 BODIES = {
     "impression": {"eyes": eyes()},
@@ -40,8 +42,9 @@ def walk(clinic, person, review_id=1, skipping=()):
             if answer.mimetype.startswith("image/") or b".jpg" in answer.data:
                 found.setdefault("picture", set()).add(path)
             continue
+        text = answer.data.replace(b"primary-reader", b"") if path in STAFF_LISTS else answer.data
         for kind, pattern in SECRETS.items():
-            if re.search(pattern, answer.data):
+            if re.search(pattern, text):
                 found.setdefault(kind, set()).add(path)
     return found
 

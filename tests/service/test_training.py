@@ -163,6 +163,8 @@ def test_a_grader_sees_their_figures_and_where_they_were_overruled(clinic, team)
             assert len(clinic.rows(Study)) not in overruled(team.first)
             grade(team.senior, senior)
     assert (overruled(team.first), overruled(team.second)) == ([4, 2], [])
+    add_study(clinic)
+    grade(team.first)  # which does not count while its round is open
     figures = team.first.get("graders/1")["figures"]
     values = [figures[name]["value"] for name in ("referred", "team_referred", "passed")]
     assert (figures["grades"], values) == (4, [0.5, 0.75, 1])

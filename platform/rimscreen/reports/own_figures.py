@@ -36,7 +36,7 @@ class GraderView(BaseModel, from_attributes=True):
 class OwnFigures(BaseModel):
     """For the last year's visits. Agreement is with the final outcome, on the eyes that were read twice."""
 
-    grades: int = 0
+    grades: int = Field(default=0, description="In rounds that are finished.")
     median_seconds: float | None = None
     referred: Estimate | None = Field(None, description="Their agreement, on the eyes finally referred.")
     passed: Estimate | None = None
@@ -65,7 +65,9 @@ def view_grader(programme: Programme, user: User, grader_id: int, after: int | N
 
 def _figures(db: Session, user: User, grader: User) -> OwnFigures:
     readings = readings_of(db, Selection.of(db, user, ReportFilters(first_date=zone.today() - PERIOD)))
-    own = readings.grades["grader"] == grader.id
+    # That an open round has a grade is masked from a senior who may yet grade it.
+    finished = readings.rounds.among("stage", "closed")[readings.grades["round"]]
+    own = finished & (readings.grades["grader"] == grader.id)
     if not own.any():
         return OwnFigures()
     pairs, seconds = Pairs.of(readings), readings.grades["seconds"]
