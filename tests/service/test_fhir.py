@@ -250,6 +250,7 @@ def test_a_result_is_masked_from_whoever_is_grading_it_again(clinic, admin, seni
     for _ in ("before their impression", "and after it, which unmasks only the scores"):
         assert [one["resourceType"] for one in found(admin, "Observation")] == ["OperationOutcome"]
         fhir(admin, f"Binary/{clinic.rows(Publication)[0].uuid}", 403)
+        assert admin.api("GET", "patients/1/record.zip").status_code == 409
         post(admin, review, "impression", eyes=eyes())
     assert '"risk"' in admin.api("GET", "studies/1").text
 

@@ -175,7 +175,7 @@ class Copier:
 
     def _visit(self, study: Study) -> OwnVisit:
         view = present_study(self.user, study, "printed")
-        if view.masked:
+        if view.in_their_hands:
             raise Conflict("You are grading one of this patient's studies. Finish or release it first.")
         if attended(self.db, study.id) and masked_from(self.db, self.user, [study.id]):
             self.remarks.append(
