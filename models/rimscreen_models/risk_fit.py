@@ -11,14 +11,14 @@ from rimscreen_models.risk import Part, RiskModel, Rule
 from rimscreen_models.views import Floats
 
 Diagnoses = NDArray[np.integer]
-SENSITIVITY, IN_EACH_SET = 0.9, 0.85
+SENSITIVITY = 0.9
 FEWEST_CASES = 30  # for a set to have a say of its own in the threshold
 HIGH = 10.0  # the likelihood ratio at which the high band starts
 # Which part holds up best differs from camera to camera, so a strong ridge spreads the weight.
 BLENDING_RIDGE = 0.05
 # The trial that speaks for the wide network has learnt less than it, so the fit gives it too small a say.
-# Up to this share, the trial costs the left-out sets under 0.005 of mean AUROC.
-WIDE_SHARE = 0.3
+# Half raises validation's AUROC on the hardest sets, and costs the left-out ones 0.01 at most.
+WIDE_SHARE = 0.5
 
 
 def fit_risk(
@@ -41,7 +41,7 @@ def fit_risk(
     cuts = thresholds(log_ratios, glaucoma, weights)
     for name in set(sets):
         if len(cases := log_ratios[(np.array(sets) == name) & (glaucoma == 1)]) >= FEWEST_CASES:
-            lowest = np.quantile(cases, 1 - IN_EACH_SET, method="lower")
+            lowest = np.quantile(cases, 1 - SENSITIVITY, method="lower")
             cuts["sensitivity"] = min(cuts["sensitivity"], float(np.exp(lowest - 1e-9)))
     return RiskModel(
         parts={

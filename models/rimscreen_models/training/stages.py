@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from rimscreen_models.bundle import Bundle
-from rimscreen_models.training.lessons import effunet_lesson
+from rimscreen_models.training.lessons import effunet_lesson, locator_lesson
 from rimscreen_models.training.loop import Course, fit, lesson_loss
 from rimscreen_models.training.networks import Wide
 from rimscreen_models.training.rounds import BATCH, Run, self_label, train_rounds
@@ -17,7 +17,8 @@ from rimscreen_models.training.specimens import Specimen, Urn
 from rimscreen_models.training.weights import read_network, write_network
 from rimscreen_models.training.wide import wide_loss
 
-TRIAL_STEPS, WIDE_STEPS, POLISH_STEPS = 900, 3600, 600
+TRIAL_STEPS, WIDE_STEPS = 900, 3600
+POLISHES = {"locator": (400, 3e-4), "effunet": (600, 1e-3)}  # steps, and the learning rate
 
 
 def train_networks(specimens: list[Specimen], run: Run, start: Bundle | None = None) -> Path:
@@ -32,8 +33,8 @@ def train_networks(specimens: list[Specimen], run: Run, start: Bundle | None = N
     trial = train_trial(labelled, run)
     write_network(trial, finished / "trial.onnx")
     write_network(train_wide(trial, labelled, run), finished / "wide.onnx")
-    write_network(polish(first, labelled, run), finished / "effunet.onnx")
-    shutil.copyfile(first / "locator.onnx", finished / "locator.onnx")
+    for name in POLISHES:
+        write_network(polish(name, first, labelled, run), finished / f"{name}.onnx")
     return finished
 
 
@@ -48,13 +49,16 @@ def _copy_of(start: Bundle, folder: Path) -> Path:
     return folder
 
 
-def polish(start: Path, specimens: list[Specimen], run: Run) -> nn.Module:
-    """Go on from the EffUnet in `start`, leaning on the experts' outlines."""
-    network = read_network(start / "effunet.onnx")
-    urn = Urn([run.blinded(one) for one in specimens if one.outlines], 0.2)
-    loss = lesson_loss(partial(effunet_lesson, urn, own_outline_weight=0.2), BATCH, run.machine)
-    course = Course("Polish, effunet", run.steps(POLISH_STEPS), 1e-3, run.seed)
-    fit(network, loss, course, run.machine, run.folder / "effunet.pt")
+def polish(name: str, start: Path, specimens: list[Specimen], run: Run) -> nn.Module:
+    """Go on from that network in `start`, leaning on the experts' outlines, of the disc alone too."""
+    network, (steps, rate) = read_network(start / f"{name}.onnx"), POLISHES[name]
+    if name == "locator":
+        lesson = partial(locator_lesson, Urn(specimens, 0.6))
+    else:
+        urn = Urn([run.blinded(one) for one in specimens if one.outlines], 0.2)
+        lesson = partial(effunet_lesson, urn, own_outline_weight=0.2)
+    course = Course(f"Polish, {name}", run.steps(steps), rate, run.seed)
+    fit(network, lesson_loss(lesson, BATCH, run.machine), course, run.machine, run.folder / f"{name}.pt")
     return network
 
 
