@@ -1,13 +1,18 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from rimscreen_models.adaptation import Diagnosed, adapt
 from rimscreen_models.assessment import assess
 from rimscreen_models.bundle import Fitted
+from rimscreen_models.commands import app
 from rimscreen_models.evaluation.statistics import area
 from rimscreen_models.results import Disc, Reading
+from rimscreen_models.scorer import Scorer
+from rimscreen_models.sets import read_sets
 from tests.models.shapes import ellipse, outlines
 
 FORMAT_1 = Fitted.model_validate_json((Path(__file__).parent / "format-1.json").read_text())
@@ -82,3 +87,30 @@ def test_what_cannot_be_adapted_is_named():
         adapt(MODEL, eyes[:40])
     with pytest.raises(ValueError, match="no wide network"):
         adapt(FORMAT_1, eyes)
+
+
+def test_the_command_writes_a_bundle_only_for_a_real_gain(shared_data, tmp_path):
+    def first(name, glaucoma, count):
+        return [one.path for one in read_sets([shared_data / name]) if one.annotation.glaucoma == glaucoma][
+            :count
+        ]
+
+    def run(name, cases, healthy):
+        (tmp_path / name / "images").mkdir(parents=True)
+        rows = ["file,patient,glaucoma"]
+        for number, path in enumerate(cases + healthy):
+            shutil.copyfile(path, tmp_path / name / "images" / f"{number}.jpg")
+            rows.append(f"{number}.jpg,{number},{int(path in cases)}")
+        (tmp_path / name / "labels.csv").write_text("\n".join(rows))
+        return CliRunner().invoke(app, ["adapt", str(tmp_path / name), "--out", str(tmp_path / name / "out")])
+
+    cases, healthy = first("refuge", 1, 24), first("refuge", 0, 24)
+    known = run("known", cases, healthy)
+    assert (known.exit_code, (tmp_path / "known" / "out").exists()) == (1, False)
+    assert "no sure gain" in known.output
+
+    # Another camera's healthy eyes stand in for a kind of case that the model has never been shown.
+    unknown = first("refuge-zeiss", 0, 24)
+    new = run("new", cases + unknown, healthy)
+    assert new.exit_code == 0, new.output
+    assert Scorer(tmp_path / "new" / "out").score(unknown[0]).assessment.contributions["local"] > 0

@@ -8,13 +8,14 @@ from rimscreen_models.results import Assessment, Disc, Reading
 from tests.models.shapes import ellipse, outlines
 
 
-def reading(cup, appearance=0.0, ssgl_vcdr=None, quality=0.9):
+def reading(cup, appearance=0.0, ssgl_vcdr=None, quality=0.9, wide=-2):
     disc = Disc(
         outlines=outlines(ellipse(100, 100), cup),
         seen_eye="R",
         seen_eye_confidence=0.99,
         appearance=appearance,
         ssgl_vcdr=ssgl_vcdr,
+        wide=wide,
     )
     return Reading(model="any", width=400, height=300, quality=quality, disc=disc, reason=None)
 
@@ -57,7 +58,7 @@ def test_flags_for_the_grader(bundle):
 
 
 def test_refer_is_borderline_or_high(bundle):
-    risk = bundle.fitted.risk.model_copy(update={"high": 10 * bundle.fitted.risk.threshold})
+    risk = bundle.fitted.risk.model_copy(update={"high": 2 * bundle.fitted.risk.threshold})
     fitted = bundle.fitted.model_copy(update={"risk": risk})
     said = [assess(fitted, reading(ellipse(size, size)), "R") for size in range(10, 100, 3)]
     assert list(dict.fromkeys((one.band, one.suggestion) for one in said)) == [
@@ -68,7 +69,7 @@ def test_refer_is_borderline_or_high(bundle):
 
 
 def test_what_was_stored_before_the_bands_still_opens(bundle):
-    seen = reading(ellipse(60, 66))
+    seen = reading(ellipse(60, 66), wide=None)
     stored = assess(bundle.fitted, seen, "R").model_dump(exclude={"band"})
     assert Assessment.model_validate(stored).band is None
     assert Reading.model_validate(seen.model_dump(exclude={"disc": {"wide", "features"}})) == seen

@@ -1,10 +1,12 @@
 from pathlib import Path
 from typing import get_args
 
+from PIL import Image
 from pydantic import BaseModel
 
-from rimscreen_models.bundle import VERSIONED, Fitted
+from rimscreen_models.bundle import VERSIONED, Bundle, Fitted
 from rimscreen_models.risk import RiskModel
+from rimscreen_models.scorer import Scorer
 
 FORMAT_1 = (Path(__file__).parent / "format-1.json").read_text()
 VERSION = "effunet-spagen-1-2aa18271"
@@ -37,3 +39,13 @@ def test_every_figure_is_in_the_version():
     assert fields(Fitted) == VERSIONED
     fitted = Fitted.model_validate_json(FORMAT_1)
     assert fitted.model_copy(update={"risk": fitted.risk.model_copy(update={"high": 9.0})}).version != VERSION
+
+
+def test_a_bundle_of_format_1_still_scores(bundle, retina, tmp_path):
+    bundle.copy_files(tmp_path)
+    (tmp_path / "wide.onnx").unlink()
+    old = Bundle.seal(tmp_path, Fitted.model_validate_json(FORMAT_1))
+    Image.fromarray(retina).save(tmp_path / "eye.bmp")
+
+    said = Scorer(old.folder).score(tmp_path / "eye.bmp").assessment
+    assert (said.suggestion, said.band, "wide" in said.contributions) == ("no_refer", None, False)

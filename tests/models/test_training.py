@@ -281,3 +281,17 @@ def test_a_worse_recalibration_is_refused(small_set, tmp_path):
         "recalibrate", redrawn(small_set, tmp_path, ["train"]), "--out", tmp_path / "new", "--steps", 14
     )
     assert (done.exit_code, "worse" in done.stderr, (tmp_path / "new").exists()) == (1, True, False)
+
+
+def test_steadying_costs_a_network_that_scores_one_eye_in_two_ways(loaded):
+    def loss_of(second_half):
+        def network(views):
+            logits = torch.zeros(len(views), 3)
+            logits[len(views) // 2 :] = second_half
+            return None, logits
+
+        return float(wide.steady_loss(loaded, (), 8, Machine())(network, np.random.default_rng(0)))
+
+    # Both signs, so that it does not matter which diagnoses were drawn.
+    mean_of_both = (loss_of(2) + loss_of(-2)) / 2
+    assert mean_of_both - loss_of(0) > 1.5 * wide.STEADINESS

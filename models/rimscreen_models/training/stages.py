@@ -15,9 +15,9 @@ from rimscreen_models.training.networks import Wide
 from rimscreen_models.training.rounds import BATCH, Run, self_label, train_rounds
 from rimscreen_models.training.specimens import Specimen, Urn
 from rimscreen_models.training.weights import read_network, write_network
-from rimscreen_models.training.wide import wide_loss
+from rimscreen_models.training.wide import steady_loss, wide_loss
 
-TRIAL_STEPS, WIDE_STEPS = 900, 3600
+TRIAL_STEPS, WIDE_STEPS, STEADY_STEPS = 900, 3600, 1000
 POLISHES = {"locator": (400, 3e-4), "effunet": (600, 1e-3)}  # steps, and the learning rate
 
 
@@ -73,8 +73,11 @@ def train_trial(specimens: list[Specimen], run: Run) -> nn.Module:
 
 
 def train_wide(network: nn.Module, specimens: list[Specimen], run: Run) -> nn.Module:
-    """The second course, on every set. Those left out so far have some catching up to do."""
+    """On every set, favouring those that were left out so far; then on pairs of pictures."""
     loss = wide_loss(specimens, run.left_out, BATCH, run.machine)
     course = Course("Wide, every set", run.steps(WIDE_STEPS), 2.5e-4, run.seed)
     fit(network, loss, course, run.machine, run.folder / "wide.pt")
+    course = Course("Wide, steadied", run.steps(STEADY_STEPS), 1.2e-4, run.seed)
+    loss = steady_loss(specimens, run.left_out, BATCH, run.machine)
+    fit(network, loss, course, run.machine, run.folder / "steady.pt")
     return network

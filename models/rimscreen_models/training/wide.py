@@ -1,5 +1,8 @@
 """What the wide network learns from: which pictures, how they are spoilt, and what it should say."""
 
+from collections import defaultdict
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -15,27 +18,67 @@ from rimscreen_models.training.specimens import Specimen
 from rimscreen_models.views import WIDE_DISCS, WIDE_SIZE, Floats, Pixels, View
 
 CASE_SHARE = 0.45
+STEADINESS = 0.6  # the weight of two pictures' disagreement
 
 
 def wide_loss(specimens: list[Specimen], favoured: tuple[str, ...], batch: int, machine: Machine) -> Loss:
+    draw = _drawing(specimens, favoured)
+
+    def loss(network: nn.Module, rng: Generator) -> Tensor:
+        return _judge(network, draw(rng, batch), rng, machine)[0]
+
+    return loss
+
+
+def steady_loss(specimens: list[Specimen], favoured: tuple[str, ...], batch: int, machine: Machine) -> Loss:
+    """Two pictures of one eye should score alike: from two visits, or else spoilt in two ways.
+
+    That needs no diagnosis, so pictures that lack one are drawn too.
+    """
+    draw, outlined = _drawing(specimens, favoured), [one for one in specimens if one.outlines]
+    of_eye = defaultdict(list)
+    for one in outlined:
+        of_eye[_eye_of(one)].append(one)
+
+    def loss(network: nn.Module, rng: Generator) -> Tensor:
+        firsts = [*draw(rng, batch // 2 - 1), outlined[rng.integers(len(outlined))]]
+        seconds = [(alike := of_eye[_eye_of(one)])[rng.integers(len(alike))] for one in firsts]
+        taught, logits = _judge(network, firsts + seconds, rng, machine)
+        return taught + STEADINESS * functional.smooth_l1_loss(*logits.chunk(2))
+
+    return loss
+
+
+def _eye_of(specimen: Specimen) -> tuple[object, ...]:
+    known = specimen.example.annotation
+    return (
+        (specimen.example.set_name, known.patient, known.eye)
+        if known.patient and known.eye
+        else (specimen.key,)
+    )
+
+
+def _drawing(
+    specimens: list[Specimen], favoured: tuple[str, ...]
+) -> Callable[[Generator, int], list[Specimen]]:
     diagnosed = [one for one in specimens if one.outlines and one.example.annotation.glaucoma is not None]
     if not diagnosed:
         raise ValueError("Training needs diagnosed pictures outside the sets that are left out.")
     chances = chances_of(diagnosed, favoured)
+    return lambda rng, count: [diagnosed[index] for index in rng.choice(len(diagnosed), count, p=chances)]
 
-    def loss(network: nn.Module, rng: Generator) -> Tensor:
-        drawn = [diagnosed[index] for index in rng.choice(len(diagnosed), batch, p=chances)]
-        views, answers = (
-            torch.from_numpy(np.array(column, np.float32)).to(machine.device)
-            for column in ([_spoilt_view(one, rng) for one in drawn], list(map(_answers, drawn)))
-        )
-        with torch.autocast(machine.device, torch.bfloat16, enabled=machine.bfloat16):
-            _, logits = network(views)
-        return 3 * functional.binary_cross_entropy_with_logits(
-            logits.float(), answers[..., 0], answers[..., 1]
-        )
 
-    return loss
+def _judge(
+    network: nn.Module, drawn: list[Specimen], rng: Generator, machine: Machine
+) -> tuple[Tensor, Tensor]:
+    """The loss against what is known of each picture, and the logits."""
+    views, answers = (
+        torch.from_numpy(np.array(column, np.float32)).to(machine.device)
+        for column in ([_spoilt_view(one, rng) for one in drawn], list(map(_answers, drawn)))
+    )
+    with torch.autocast(machine.device, torch.bfloat16, enabled=machine.bfloat16):
+        logits = network(views)[1].float()
+    return 3 * functional.binary_cross_entropy_with_logits(logits, answers[..., 0], answers[..., 1]), logits
 
 
 def chances_of(diagnosed: list[Specimen], favoured: tuple[str, ...]) -> Floats:
@@ -69,7 +112,8 @@ def _answers(specimen: Specimen) -> tuple[Answer, Answer, Answer]:
     known = specimen.example.annotation
     vcdr = (np.clip((measure(specimen.outlines, "R").vcdr - 0.25) / 0.65, 0, 1), 1.5)
     rnfl = UNKNOWN if known.rnfl is None else (np.clip((known.rnfl - 45) / 70, 0, 1), 1.5)
-    return (0.04 + 0.92 * (known.glaucoma or 0), 1), vcdr if specimen.has_cup else UNKNOWN, rnfl
+    glaucoma = UNKNOWN if known.glaucoma is None else (0.04 + 0.92 * known.glaucoma, 1)
+    return glaucoma, vcdr if specimen.has_cup else UNKNOWN, rnfl
 
 
 def _spoilt_view(specimen: Specimen, rng: Generator) -> Pixels:
