@@ -193,7 +193,7 @@ def test_a_manifest_brings_clinical_data_even_with_no_photograph(clinic, admin, 
     assert not clinic.rows(Patient, identifier="later")
     with clinic.database.read() as db:
         part = research.part_of(db, [research.PlannedVisit(lost, 1, 1, 2024, None, 1)], [])
-    (row,) = csv.DictReader((research.header() + part).decode().splitlines())
+    (row,) = csv.DictReader([research.HEADER, *part.decode().splitlines()])
     assert (row["eye"], row["status"], row["pressure"], row["dilated"]) == (
         "R",
         "not_photographed",

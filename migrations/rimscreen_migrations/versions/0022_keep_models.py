@@ -13,6 +13,7 @@ def upgrade() -> None:
     _add_purposes()
     _keep_bundles()
     _add_evidence()
+    _keep_headers()
     with op.batch_alter_table("jobs") as jobs:
         jobs.add_column(sa.Column("shadowed_id", sa.Integer()))
         for name, table in [("version_id", "model_versions"), ("adaptation_id", "adaptations")]:
@@ -84,6 +85,17 @@ def _add_evidence() -> None:
         sa.Column("cleared", sa.Boolean(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
     )
+
+
+def _keep_headers() -> None:
+    """The research exports that are stored have none of the newer columns."""
+    header = (
+        "patient,visit,year,age,site,outcome,decided_by,second_chance,eye,grade,findings,camera,status,model,"
+        f"quality,vcdr,hcdr,cdar,{','.join(f'cdr_{direction:03}' for direction in range(0, 360, 15))},"
+        "spagen_probability,rds,ssgl_vcdr,risk,suggestion"
+    )
+    op.add_column("exports", sa.Column("header", sa.Text()))
+    op.execute(sa.table("exports", sa.column("header")).update().values(header=header))
 
 
 def _flag(name: str) -> sa.Column[bool]:

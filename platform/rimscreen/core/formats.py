@@ -14,7 +14,7 @@ def percent(value: float) -> str:
     """Never 0% or 100%, which would claim a certainty that no model has."""
     if value < 0.01:
         return "<1%"
-    if value < 0.0995:  # the referral threshold lies here, and whole percents would hide it
+    if value < 0.0995:  # most borderline eyes lie here, and whole percents would not tell them apart
         return f"{value:.1%}"
     return ">99%" if value > 0.99 else f"{value:.0%}"
 

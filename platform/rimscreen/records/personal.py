@@ -85,7 +85,7 @@ KEPT: dict[str, tuple[str, ...]] = {
     # Choices of sites, dates and models.
     "adaptations": ("camera", "model", "figures", "candidate", "fault"),
     "clearances": ("camera", "model", "reason"),
-    "exports": ("site_ids", "filters", "scope", "plan_key"),
+    "exports": ("site_ids", "filters", "scope", "header", "plan_key"),
     "issued_reports": ("site_ids", "scope", "digests"),
     "look_backs": ("model", "site_ids"),
     "model_choices": ("camera", "model", "reason"),

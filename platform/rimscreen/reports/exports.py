@@ -93,7 +93,7 @@ def content_of(programme: Programme, export: Export) -> Iterator[bytes]:
         raise NotFound("That export is no longer stored. Start another.")
 
     def chunks() -> Iterator[bytes]:
-        yield research.header()
+        yield f"{export.header}\r\n".encode()
         for key in keys:
             yield programme.objects.get(key)
 
@@ -150,13 +150,14 @@ def _collector_paused() -> Iterator[None]:
 def _write(programme: Programme, lease: jobs.Lease) -> None:
     objects, deadline = programme.objects, time.monotonic() + jobs.SECONDS_PER_TURN
     export, plan = _save(programme, lease), None
-    if export and export.plan_key is None:
+    if export and (export.plan_key is None or export.header != research.HEADER):
         with programme.database.read() as db:
             plan = research.make_plan(db, Selection(ReportFilters(**export.filters), export.site_ids))
         key = f"{_folder(export)}/plans/{lease.token}"
         objects.put(key, io.BytesIO(plan.model_dump_json().encode()))
         studies = sum(map(len, plan.parts))
-        export = _save(programme, lease, plan_key=key, parts=len(plan.parts), studies=studies)
+        afresh = {"header": research.HEADER, "parts": len(plan.parts), "parts_done": 0}
+        export = _save(programme, lease, plan_key=key, studies=studies, **afresh)
     while export and export.plan_key and (number := export.parts_done) != export.parts:
         plan = plan or research.Plan.model_validate_json(objects.get(export.plan_key))
         with programme.database.read() as db:

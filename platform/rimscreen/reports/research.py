@@ -33,6 +33,7 @@ COLUMNS = (
     *("diagnosis", "review_months"),
     *("sex", "pressure", "pressure_method", "acuity", "field", "family_history", "known_glaucoma", "dilated"),
 )
+HEADER = ",".join(COLUMNS)
 STUDIES_PER_PART = 1000
 FEWEST_ALIKE = 5  # patients of one age band at one site in one year
 YOUNGEST_BAND, OLDEST_BAND = 40, 90
@@ -108,10 +109,6 @@ def _age(born: date | None, visited: date | None) -> str | None:
     if not YOUNGEST_BAND <= years < OLDEST_BAND:
         return f"under {YOUNGEST_BAND}" if years < YOUNGEST_BAND else f"{OLDEST_BAND} or over"
     return f"{years // 5 * 5} to {years // 5 * 5 + 4}"
-
-
-def header() -> bytes:
-    return (",".join(COLUMNS) + "\r\n").encode()
 
 
 def part_of(db: Session, visits: Sequence[PlannedVisit], cameras: list[str]) -> bytes:

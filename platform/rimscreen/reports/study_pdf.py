@@ -19,7 +19,7 @@ from rimscreen.views.studies import StudyView
 from rimscreen_models.results import FLAG_MESSAGES, Eye
 
 LONGEST_NAME, LONGEST_NOTES = 200, 500
-MASKED = "Outlines and measurements are hidden from a grader who has not given an impression of this study."
+MASKED = "Outlines and measurements are hidden from a grader until their impression, and in a silent trial."
 
 
 def study_pdf(

@@ -56,6 +56,7 @@ class Export(Table):
     filters: Mapped[dict[str, Any]]
     scope: Mapped[list[str]] = mapped_column(JSON)
     studies: Mapped[int]
+    header: Mapped[str | None]  # as its parts were written, since an upgrade may add columns
     plan_key: Mapped[str | None]
     parts: Mapped[int | None]  # known once it has a plan
     parts_done: Mapped[int] = mapped_column(default=0)
