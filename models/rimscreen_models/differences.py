@@ -16,7 +16,7 @@ class Noise(Record):
     rim: float
 
 
-NOISE = Noise(vcdr=0.06, rim=0.09)  # from benchmarks/comparison.py
+NOISE = Noise(vcdr=0.05, rim=0.1)  # from benchmarks/comparison.py
 
 
 class Difference(Record):

@@ -143,8 +143,6 @@ serve(PictureJob, lambda: make_pictures(_programme()))
 serve(ComparisonJob, _compare)
 serve(DeliveryJob, _deliver)
 serve(ExportJob, lambda: exports.work(_programme()))
-
-
 serve_proving(CheckJob, lambda job: proving.check(_programme(), job))
 serve_proving(ShadowJob, lambda job: proving.analyse_in_shadow(_worker().shelf, job))
 serve_proving(SurveyJob, lambda _: survey.take(_programme()))
