@@ -103,7 +103,7 @@ def test_photographs_wait_for_a_version_that_the_store_has_lost(clinic, admin, t
     with pytest.raises(AssertionError, match="Jobs still wait"):
         clinic.analyse()
 
-    add_version(clinic, admin, archive)
+    admin.api("POST", "models", data=archive, content_type="application/octet-stream")
     clinic.analyse()
     assert [one.model for one in clinic.rows(Analysis)] == [wary]
 

@@ -2,7 +2,8 @@ import io
 
 import numpy as np
 import pypdfium2
-from PIL import Image, ImageDraw
+import pytest
+from PIL import Image, ImageDraw, ImageFilter
 
 from tests.models.files import saved
 from tests.service.clinic import embedded
@@ -10,10 +11,11 @@ from tests.service.photographs import fundus
 
 
 @embedded
-def test_a_name_printed_beside_the_retina_is_nowhere_in_the_pdf(clinic, admin):
-    named = Image.open(io.BytesIO(fundus()))
+@pytest.mark.parametrize("blur", [0, 25], ids=["the disc", "the whole photograph"])
+def test_a_name_printed_beside_the_retina_is_nowhere_in_the_pdf(clinic, admin, blur):
+    named = Image.open(io.BytesIO(fundus())).filter(ImageFilter.GaussianBlur(blur))
     ImageDraw.Draw(named).text((4, 4), "QUILL, Ann", "white", font_size=18)
-    admin.upload({"a.jpg": saved(named, "JPEG")}, patient_id="007", visit_date="2024-03-01")
+    admin.upload({"L.jpg": saved(named, "JPEG")}, patient_id="007", visit_date="2024-03-01")
     clinic.analyse()
 
     page = pypdfium2.PdfDocument(admin.api("GET", "studies/1/report.pdf").data)[0]
@@ -22,4 +24,10 @@ def test_a_name_printed_beside_the_retina_is_nowhere_in_the_pdf(clinic, admin):
     assert images
     for image in images:
         pixels = np.asarray(image.get_bitmap().to_pil().convert("RGB"))
-        assert (pixels[:30, :120].max() < 10, pixels[350, 350].max() > 100) == (True, True)
+        assert (pixels.shape[0] == 700, image.get_filters()) == (
+            bool(blur),
+            ["DCTDecode"],
+        )  # so, still a JPEG
+        assert (
+            pixels[len(pixels) // 2].max() > 100 and pixels.min(axis=2).max() < 220
+        )  # a retina, and no white

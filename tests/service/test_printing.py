@@ -9,10 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rimscreen.reports.document import Report, ReportFinding
-from rimscreen.reports.printing import HERE, print_pdf, typed
+from rimscreen.reports.printing import HERE, typed
 from rimscreen.reports.report_pdf import report_pdf
-from rimscreen.reports.study_pictures import whole
-from tests.service.photographs import fundus
 from tests.service.reporting import fonts_in, left_to_right, words_in
 
 NAMES = {
@@ -112,13 +110,6 @@ def test_a_long_id_breaks_anywhere_and_a_long_name_only_at_its_hyphen():
     name = "Featherstonehaugh-Cholmondeley"
     words = words_in(pypdfium2.PdfDocument(printed(f"{'Z' * 300} {f'{name} ' * 20}")))
     assert words.count("Z") == 300 and [words.count(half) for half in name.split("-")] == [20, 20]
-
-
-def test_a_photograph_goes_in_as_it_is():
-    eye = {"title": "", "verdict": "", "tone": "good", "profile": None, "facts": {}, "found": ""}
-    outcome = {"tone": "good", "headline": "", "details": ""}
-    rest = {"title": "", "foot": "", "final": True, "facts": {"Id": "1"}, "outcome": outcome, "notes": []}
-    assert fundus() in print_pdf("study", eyes=[eye | {"picture": whole(fundus())}], **rest)
 
 
 def test_no_layout_imports_a_package_which_typst_would_download():

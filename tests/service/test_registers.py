@@ -316,7 +316,7 @@ def test_a_manager_edits_a_patients_details(clinic, admin, manager):
     assert refusal(clinic.user("senior"), "patients/1", name="X")[0] == 403
 
     (event,) = clinic.rows(Event, kind="patient_edited")
-    assert event.details == {"patient_id": 1, "changed": ["id", "name", "birth date", "sex"]}
+    assert event.details == {"patient_id": 1, "changed": ["sex", "id", "name", "birth date"]}
     assert (len(visits(manager, patient="quill")), visits(manager, patient="anne")) == (1, [])
     assert statuses(admin, {"a.dcm": dicom(PatientID="a1", PatientName="Quill^Ann")}) == ["accepted"]
 

@@ -10,6 +10,7 @@ import pytest
 
 from rimscreen.audit.tables import Event
 from rimscreen.core.programme import Programme
+from rimscreen.records.tables.analyses import Analysis
 from rimscreen.records.tables.decisions import Decision
 from rimscreen.records.tables.grading import Correction
 from rimscreen.records.tables.models import ModelVersion
@@ -21,6 +22,7 @@ from tests.service.grading import (
     Team,
     add_late_photograph,
     add_study,
+    analysis_of,
     circle,
     eyes,
     grade,
@@ -176,6 +178,8 @@ def test_a_senior_sees_the_figures_of_what_they_may_amend_settle_or_send(clinic,
 def test_a_correction_is_assessed_by_the_model_that_read_it_or_not_at_all(clinic, remodelled):
     grader = remodelled.user("grader")
     add_study(clinic)
+    reading = analysis_of("R", "low")["reading"]
+    clinic.set(Analysis, reading=reading | {"disc": reading["disc"] | {"wide": -2}})  # a healthy surround
     review = take(grader)
     post(grader, review, "impression", eyes=eyes())
     drawn = {"photograph_id": 1, "outlines": {"disc": circle(50), "cup": circle(10)}}
