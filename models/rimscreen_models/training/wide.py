@@ -44,7 +44,7 @@ def steady_loss(specimens: list[Specimen], favoured: tuple[str, ...], batch: int
         firsts = [*draw(rng, batch // 2 - 1), outlined[rng.integers(len(outlined))]]
         seconds = [(alike := of_eye[_eye_of(one)])[rng.integers(len(alike))] for one in firsts]
         taught, logits = _judge(network, firsts + seconds, rng, machine)
-        return taught + STEADINESS * functional.smooth_l1_loss(*logits.chunk(2))
+        return taught + STEADINESS * functional.smooth_l1_loss(logits[: len(firsts)], logits[len(firsts) :])
 
     return loss
 

@@ -156,7 +156,7 @@ def _write(programme: Programme, lease: jobs.Lease) -> None:
         key = f"{_folder(export)}/plans/{lease.token}"
         objects.put(key, io.BytesIO(plan.model_dump_json().encode()))
         studies = sum(map(len, plan.parts))
-        afresh = {"header": research.HEADER, "parts": len(plan.parts), "parts_done": 0}
+        afresh: dict[str, Any] = {"header": research.HEADER, "parts": len(plan.parts), "parts_done": 0}
         export = _save(programme, lease, plan_key=key, studies=studies, **afresh)
     while export and export.plan_key and (number := export.parts_done) != export.parts:
         plan = plan or research.Plan.model_validate_json(objects.get(export.plan_key))
