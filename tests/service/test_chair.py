@@ -10,6 +10,7 @@ from rimscreen.records.tables.studies import Study
 from tests.service.browsing import log_in
 from tests.service.clinic import embedded
 from tests.service.photographs import blank, dicom, fundus
+from tests.service.servers import eventually
 
 DAY = "2024-03-01"
 
@@ -142,3 +143,19 @@ def test_a_page_left_open_overnight_still_means_today(uploader):
     for offered, meant in ((DAY, zone.today()), ("2024-03-02", DAY)):
         page = uploader.submit("/chair", patient="7", visit_date=DAY, offered=offered).text
         assert f'<input type="hidden" name="visit_date" value="{meant}">' in page
+
+
+@embedded
+def test_a_photograph_chosen_while_the_page_still_loads_is_taken(clinic, installation, page):
+    person, held = clinic.user("uploader"), []
+    installation.serve("web", "--processes", 1)
+    log_in(page, installation, person, "/")
+    add_patient(page, "11")
+    expect(page.get_by_role("region", name="Right eye")).to_be_visible()
+    page.wait_for_load_state()
+    page.route("**/chair/visit.js", lambda route: held.append(route))
+    page.reload(wait_until="commit")
+    choose(page, "Right", fundus("R"))
+    eventually(lambda: page.title() and held)[0].continue_()  # asking the page lets its routes run
+
+    expect(page.get_by_role("region", name="Right eye")).to_contain_text("Checking")

@@ -56,6 +56,7 @@ export class Visit {
         take([...input.files]);
         input.value = "";
       };
+      if (input.files.length) queueMicrotask(input.onchange); // it was chosen before this script had loaded
     }
     slot.onclick = ({ target }) => {
       const act = target.closest("[data-act]")?.dataset.act;
