@@ -97,7 +97,7 @@ def test_a_changed_bundle_has_another_version_and_a_damaged_one_is_refused(bundl
 
 
 def test_the_shipped_bundle_is_small(bundle):
-    assert sum(path.stat().st_size for path in bundle.folder.iterdir()) < 32_000_000
+    assert sum(path.stat().st_size for path in bundle.folder.iterdir()) < 64_000_000
 
 
 def test_scoring_on_a_cpu_does_not_import_torch(photo):

@@ -227,9 +227,11 @@ def test_pytorch_agrees_with_onnx_runtime(analyser, bundle, retina):
 def test_half_precision_keeps_vcdr_within_a_hundredth(analyser, bundle, shared_data):
     halved = copy.copy(analyser)
     halved.networks = networks_in(bundle.folder, lambda path: torch_network(path, "cpu", half=True))
+    exact = copy.copy(analyser)  # without int8's rounding, which is larger than half precision's
+    exact.networks = analyser.networks._replace(wide=torch_network(bundle.folder / "wide.onnx", "cpu"))
     pictures = [decode(path.read_bytes()) for path in sorted((shared_data / "camera").iterdir())[::6]]
     for picture, reading in zip(pictures, halved.read_all(pictures), strict=True):
-        half, full = (assess(bundle.fitted, one, "R") for one in (reading, analyser.read(picture)))
+        half, full = (assess(bundle.fitted, one, "R") for one in (reading, exact.read(picture)))
         assert half.profile.vcdr == pytest.approx(full.profile.vcdr, abs=0.01)
         assert half.likelihood_ratio == pytest.approx(full.likelihood_ratio, rel=0.1)
 

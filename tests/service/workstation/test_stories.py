@@ -80,7 +80,7 @@ def test_from_primary_to_arbitration_and_amendment(clinic, admin, team, page, vi
     assert clinic.rows(Study)[0].outcome == "no_refer"
     page.get_by_label("What was done about it").fill("Phoned the clinic")
     page.get_by_role("button", name="Settle flag").click()
-    expect(page.get_by_role("row", name="Urgent findings 0")).to_be_visible()
+    expect(page.get_by_role("region", name="Empty lists")).to_contain_text("Urgent findings")
 
 
 @embedded
