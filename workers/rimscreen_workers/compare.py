@@ -28,21 +28,9 @@ def compare_visits(programme: Programme, analyser: Analyser) -> None:
         if not leases:
             return
         (lease,) = leases
-        try:
-            with jobs.kept(database, lease.token):
-                ended = _work_on(programme, analyser, lease, deadline)
-        except jobs.OUTAGES as outage:
-            log.warning("A comparison must wait: %s", outage)
-            jobs.give_back(database, lease.token, back_off_up_to=jobs.LEASE)
+        work = partial(_work_on, programme, analyser, lease, deadline)
+        if not jobs.attempt(database, ComparisonJob, lease, work):
             return
-        except Exception:
-            log.exception("Job %d failed", lease.job_id)
-            with database.write() as db:
-                for job in jobs.hold(db, ComparisonJob, lease):
-                    jobs.count_crash(db, job)
-        else:
-            if not ended:
-                jobs.give_back(database, lease.token)
 
 
 def _must_give_way(programme: Programme, deadline: float) -> bool:
@@ -50,7 +38,7 @@ def _must_give_way(programme: Programme, deadline: float) -> bool:
         return time.monotonic() > deadline or not jobs.is_spare_time(db)
 
 
-def _work_on(programme: Programme, analyser: Analyser, lease: jobs.Lease, deadline: float) -> bool:
+def _work_on(programme: Programme, analyser: Analyser, lease: jobs.Lease, deadline: float) -> None:
     model, landmarks = analyser.bundle.version, cache(partial(_landmarks, programme))
     with programme.database.read() as db:
         wanted = comparing.wanted_by(db, lease, model)
@@ -73,7 +61,9 @@ def _work_on(programme: Programme, analyser: Analyser, lease: jobs.Lease, deadli
         if _must_give_way(programme, deadline):
             break
     with programme.database.write(bulk=True) as db:
-        return comparing.save(db, lease, model, found)
+        ended = comparing.save(db, lease, model, found)
+    if not ended:
+        jobs.give_back(programme.database, lease.token)
 
 
 def _landmarks(programme: Programme, photograph: Photograph) -> Landmarks | None:

@@ -8,6 +8,7 @@ from rimscreen.intake.sample import SAMPLE
 from rimscreen_models.analyser import Analyser
 from rimscreen_models.assessment import assess
 from rimscreen_models.pictures import decode
+from rimscreen_models.results import Reading
 
 
 class Unfit(Exception):
@@ -23,9 +24,20 @@ def load_analyser(programme: Programme) -> Analyser:
 
 def check_fit(analyser: Analyser) -> None:
     with _as_unfit("The model fails on the sample photograph"):
-        reading = analyser.read(decode(SAMPLE.read_bytes()))
-        if reading.disc:
-            assess(analyser.bundle.fitted, reading, reading.disc.seen_eye)
+        read_sample(analyser)
+
+
+def read_sample(analyser: Analyser) -> Reading:
+    """It is assessed too, so that a fault in the model's figures shows."""
+    reading = analyser.read(decode(SAMPLE.read_bytes()))
+    if reading.disc:
+        assess(analyser.bundle.fitted, reading, reading.disc.seen_eye)
+    return reading
+
+
+def cause_of(error: Exception) -> str:
+    """Only while no patient's file is in hand, since the message could quote it."""
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
 
 
 @contextmanager
@@ -33,6 +45,4 @@ def _as_unfit(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # No patient's file is in hand, so the message can be shown.
-        cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
-        raise Unfit(f"{what}: {cause}") from error
+        raise Unfit(f"{what}: {cause_of(error)}") from error

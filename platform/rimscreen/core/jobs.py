@@ -144,6 +144,30 @@ def kept(database: Database, token: str) -> Iterator[None]:
         finished.set()
 
 
+def attempt(
+    database: Database,
+    kind: type[AnyJob],
+    lease: Lease,
+    work: Callable[[], None],
+    set_aside: Callable[[Session, AnyJob], None] | None = None,
+) -> bool:
+    """One job's work, under its lease. False after an outage; any other fault counts as a crash."""
+    try:
+        with kept(database, lease.token):
+            work()
+    except OUTAGES as outage:
+        log.warning("Job %d must wait: %s", lease.job_id, outage)
+        give_back(database, lease.token, back_off_up_to=LEASE)
+        return False
+    except Exception:
+        log.exception("Job %d failed", lease.job_id)
+        with database.write() as db:
+            for job in hold(db, kind, lease):
+                if count_crash(db, job) and set_aside:
+                    set_aside(db, job)
+    return True
+
+
 def give_back(database: Database, token: str, *, back_off_up_to: timedelta | None = None) -> None:
     """What is left of a claim, through no fault of its own. It waits for the database, if that is out."""
     deadline = time.monotonic() + SECONDS_TO_GIVE_BACK

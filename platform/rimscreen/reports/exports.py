@@ -6,7 +6,6 @@ late one changes nothing.
 
 import gc
 import io
-import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,8 +28,6 @@ from rimscreen.reports.tables import Export, ExportJob
 from rimscreen.views.shown import note_view, showing
 
 KEPT_FOR = timedelta(days=1)
-
-log = logging.getLogger(__name__)
 
 
 def start(programme: Programme, user: User, filters: ReportFilters) -> int:
@@ -122,18 +119,7 @@ def sweep(programme: Programme) -> None:
 
 
 def _work_on(programme: Programme, lease: jobs.Lease) -> None:
-    database = programme.database
-    try:
-        with jobs.kept(database, lease.token):
-            _write(programme, lease)
-    except jobs.OUTAGES as outage:
-        log.warning("Job %d must wait: %s", lease.job_id, outage)
-        jobs.give_back(database, lease.token, back_off_up_to=jobs.LEASE)
-    except Exception:
-        log.exception("Job %d failed", lease.job_id)
-        with database.write() as db:
-            for job in jobs.hold(db, ExportJob, lease):
-                jobs.count_crash(db, job)
+    jobs.attempt(programme.database, ExportJob, lease, lambda: _write(programme, lease))
 
 
 @contextmanager
